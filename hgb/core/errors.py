@@ -1,0 +1,17 @@
+"""Errors that a user can fix. The command line prints them without a traceback."""
+
+
+class HGBError(Exception):
+    """A problem with the user's input or set-up. The message names the cause and the fix."""
+
+
+class FileFormatError(HGBError):
+    """A fault in a file, at a line (counted from 1) where there is one."""
+
+    def __init__(self, file: str, line: int | None, cause: str) -> None:
+        super().__init__(file, line, cause)
+        self.file, self.line, self.cause = file, line, cause
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.cause}"

@@ -1,0 +1,45 @@
+"""The heterogeneous graph, as NumPy and SciPy arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Features: TypeAlias = Array | sparse.csr_array | None
+
+
+class Relation(NamedTuple):
+    head: str
+    name: str
+    tail: str
+
+    def __str__(self) -> str:
+        return "-".join(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Typed nodes and edges. Each type counts its nodes from 0, and the mappings keep the dataset's order."""
+
+    num_nodes: Mapping[str, int]
+    edges: Mapping[Relation, Array]  # int64 [2, edges]: heads, then tails
+    features: Mapping[str, Features]  # float32 [nodes, width]; None stands for one-hot
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Each type's first global id. Global ids number all nodes, one type after another."""
+        return dict(zip(self.num_nodes, accumulate(self.num_nodes.values(), initial=0), strict=False))
+
+    @property
+    def total_nodes(self) -> int:
+        return sum(self.num_nodes.values())
+
+    def global_edges(self, relation: Relation) -> tuple[Array, Array]:
+        """The relation's heads and tails as global ids."""
+        heads, tails = self.edges[relation]
+        return heads + self.offsets[relation.head], tails + self.offsets[relation.tail]

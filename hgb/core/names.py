@@ -1,0 +1,28 @@
+"""Looking up the names that users type."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from hgb.core.errors import HGBError
+
+
+def canonical(name: str) -> str:
+    """Names ignore case, and `-` equals `_`."""
+    return name.strip().casefold().replace("-", "_")
+
+
+def find_name(name: str, known: Iterable[str]) -> str | None:
+    """The known spelling of `name`, if it has one."""
+    return next((option for option in known if canonical(option) == canonical(name)), None)
+
+
+def require_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """The known spelling of `name`, or an error that lists the choices."""
+    options = list(known)
+    found = name if name in options else find_name(name, options)
+    if found is None:
+        spellings = {canonical(option): option for option in options}
+        close = get_close_matches(canonical(name), spellings, n=1)
+        hint = f" Did you mean {spellings[close[0]]}?" if close else ""
+        raise HGBError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(options)}.")
+    return found

@@ -1,0 +1,1 @@
+"""Splits and scoring for each kind of task."""

@@ -1,0 +1,42 @@
+"""Node classification, with one class or several per node."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Graph
+from hgb.core.problem import Examples, Split
+from hgb.metrics.classification import f1_scores, single_label_f1_scores
+
+NODES_PER_VALIDATION_NODE = 5
+
+
+@dataclass(frozen=True)
+class NodeClassification:
+    """A query is a node's id within the target type.
+
+    Targets and predictions are class ids [nodes], or boolean [nodes, classes] if `multi_label`.
+    """
+
+    name: ClassVar[str] = "node_classification"
+
+    target: str
+    classes: tuple[str, ...]
+    multi_label: bool
+
+    def split(self, graph: Graph, labelled: Examples, seed: int) -> Split:
+        held_out = len(labelled) // NODES_PER_VALIDATION_NODE
+        if held_out == 0:
+            raise HGBError(
+                f"The dataset has {len(labelled)} training labels, too few to hold any out for validation. "
+                f"Label at least {NODES_PER_VALIDATION_NODE} nodes."
+            )
+        # NumPy keeps RandomState's stream fixed across its versions; it does not promise that of Generator.
+        order = np.argsort(labelled.queries)[np.random.RandomState(seed).permutation(len(labelled))]
+        valid, train = np.split(order, [held_out])
+        return Split(graph, labelled.take(np.sort(train)), labelled.take(np.sort(valid)))
+
+    def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
+        return (f1_scores if self.multi_label else single_label_f1_scores)(truth.targets, predicted)

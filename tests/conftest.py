@@ -1,0 +1,51 @@
+"""Every test runs with a private cache and a mirror, so none can reach a dataset's real address."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+REAL_MIRROR = os.environ.get("HGB_MIRROR")
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def skip_or_fail(reason):
+    """CI sets HGB_TEST_EVERYTHING, so that a test cannot go missing there unnoticed."""
+    (pytest.fail if os.environ.get("HGB_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HGB_HOME", str(home))
+    monkeypatch.setenv("HGB_MIRROR", str(tmp_path_factory.mktemp("empty_mirror")))
+    return home
+
+
+@pytest.fixture(scope="session")
+def real_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("real_home")
+
+
+@pytest.fixture
+def real_data(private_home, real_home, monkeypatch):
+    """The folder of real files that HGB_MIRROR names. Its datasets are parsed once for all tests."""
+    if not REAL_MIRROR or not Path(REAL_MIRROR).is_dir():
+        skip_or_fail("needs HGB_MIRROR set to a folder with the real datasets")
+    mirror = Path(REAL_MIRROR).resolve()
+    monkeypatch.setenv("HGB_HOME", str(real_home))
+    monkeypatch.setenv("HGB_MIRROR", str(mirror))
+    return mirror
+
+
+@pytest.fixture
+def dgl(monkeypatch):
+    monkeypatch.setenv("DGLBACKEND", "pytorch")
+    try:
+        import dgl
+    except ImportError:
+        skip_or_fail("needs the dgl extra")
+    return dgl
