@@ -1,0 +1,59 @@
+"""Reading tab-separated text the same way however an editor saved it."""
+
+import io
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+from hgb.core.errors import FileFormatError
+
+MAX_LINE_CHARACTERS = 2**24
+MAX_DIGITS = 18  # fits int64
+PADDING = ' "\xa0'  # around numbers; spreadsheets quote any cell that holds a comma
+
+
+def read_rows(stream: IO[bytes], file: str, columns: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells. The last column may be left out, and then reads as empty.
+
+    This is not CSV: names hold unpaired quotes, so only tabs and line ends separate cells.
+    """
+    line, rows = 0, 0
+    try:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+            for line, content in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
+                if len(content) == MAX_LINE_CHARACTERS:
+                    raise FileFormatError(file, line, f"reaches the limit of {len(content):,} characters.")
+                cells = content.rstrip().split("\t")
+                if cells == [""]:
+                    continue
+                if len(cells) == len(columns) - 1:
+                    cells.append("")
+                if len(cells) != len(columns):
+                    raise FileFormatError(
+                        file,
+                        line,
+                        f"expected {len(columns)} columns ({', '.join(columns)}) but found {len(cells)} in "
+                        f"{quoted(content.rstrip())}. Separate columns with one tab each, and use no header.",
+                    )
+                rows += 1
+                yield line, cells
+    except UnicodeDecodeError as error:
+        line += 1 + error.object.count(b"\n", 0, error.start)
+        raise FileFormatError(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
+    if not rows:
+        raise FileFormatError(file, None, f"the file is empty. It needs rows of {', '.join(columns)}.")
+
+
+def read_index(cell: str, what: str, file: str, line: int) -> int:
+    """An id, counted from 0. Stricter than `int`, which also reads `1_0` and negative numbers."""
+    digits = cell.strip(PADDING)
+    if digits.isdigit() and digits.isascii() and len(digits) <= MAX_DIGITS:
+        return int(digits)
+    if digits.removeprefix("-").isdigit() and digits.isascii():
+        raise FileFormatError(file, line, f"{what} {quoted(cell)} is out of range. Ids count up from 0.")
+    fix = "Write it in plain digits" + (", and use no header." if line == 1 else ".")
+    raise FileFormatError(file, line, f"{what} {quoted(cell)} is not an integer. {fix}")
+
+
+def quoted(text: str, width: int = 40) -> str:
+    return repr(text if len(text) <= width else text[:width] + "...")

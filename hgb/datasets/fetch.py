@@ -1,0 +1,106 @@
+"""Getting a verified copy of a registered dataset's files."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hgb.core.errors import FileFormatError, HGBError
+from hgb.datasets.download import download
+from hgb.datasets.files import DatasetFiles
+from hgb.datasets.hgb_format import NODES, TEST_LABELS
+from hgb.datasets.home import home, lock_for
+from hgb.datasets.registry import DatasetSpec
+from hgb.datasets.releases import refuse_defective_release
+
+logger = logging.getLogger(__name__)
+
+
+def fetch(spec: DatasetSpec) -> DatasetFiles:
+    """The files from an earlier download, else from the manual folder, else from the first good source."""
+    downloads, manual = home() / "downloads", home() / "manual"
+    names = (f"{spec.name}.zip", spec.name)
+    failures = []
+    with lock_for(downloads / spec.name):
+        for path in (folder / name for folder in (downloads, manual) for name in names):
+            if path.exists():
+                try:
+                    return _verified(spec, path)
+                except FileFormatError as error:
+                    logger.warning("Passing over %s", error)
+                    failures.append(error)
+        for address, zipped in _sources(spec):
+            target = downloads / (names[0] if zipped else names[1])
+            try:
+                _land(spec, address, zipped, target)
+                return DatasetFiles(target, NODES)
+            except FileFormatError as error:
+                failures.append(error)
+    raise HGBError(_how_to_get(spec, failures, manual / names[0]))
+
+
+def _sources(spec: DatasetSpec) -> list[tuple[str, bool]]:
+    """Each address, and whether it is a zip or a folder of files."""
+    if mirror := os.environ.get("HGB_MIRROR"):
+        base = f"{mirror.rstrip('/')}/{spec.name}"
+        return [(f"{base}.zip", True), (base, False)]
+    return [(address, True) for address in spec.archives]
+
+
+def _land(spec: DatasetSpec, address: str, zipped: bool, target: Path) -> None:
+    """`target` appears only once it is complete and verified."""
+    logger.info("Fetching %s from %s", spec.name, address)
+    with _scratch_folder(target.with_name(f"{spec.name}.part")) as scratch:
+        copy = scratch / target.name
+        if zipped:
+            download(address, copy)
+        else:
+            copy.mkdir()
+            for file in spec.files:
+                download(f"{address}/{file}", copy / file)
+        try:
+            _verified(spec, copy)
+        except FileFormatError as error:
+            raise FileFormatError(error.file.replace(str(copy), address), error.line, error.cause) from None
+        if target.exists():
+            target.replace(scratch / "damaged")
+        copy.replace(target)
+
+
+@contextmanager
+def _scratch_folder(path: Path) -> Iterator[Path]:
+    # A fixed name, so that the next attempt clears what a killed process left.
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _verified(spec: DatasetSpec, path: Path) -> DatasetFiles:
+    # Each file is hashed, not the archive, so that a mirror may zip them in its own way.
+    files = DatasetFiles(path, NODES)
+    if TEST_LABELS in files:
+        refuse_defective_release(files)
+    files.require(spec.files)
+    for file, expected in spec.files.items():
+        if (found := files.sha256(file)) != expected:
+            cause = f"its SHA-256 is {found}, but the official file's is {expected}."
+            raise FileFormatError(files.describe(file), None, cause)
+    return files
+
+
+def _how_to_get(spec: DatasetSpec, failures: list[FileFormatError], destination: Path) -> str:
+    lines = [
+        f"Could not get {spec.name}:",
+        *(f"  {failure}" for failure in failures),
+        "Download it yourself from",
+        *(f"  {address}" for address in spec.archives),
+        f"and save it as {destination}",
+    ]
+    if os.environ.get("HGB_MIRROR"):
+        lines.append("HGB_MIRROR is set, so those addresses were not tried. Unset it to try them.")
+    return "\n".join(lines)

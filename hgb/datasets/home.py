@@ -1,0 +1,17 @@
+"""Where datasets are kept on disk."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+
+def home() -> Path:
+    return Path(os.environ.get("HGB_HOME") or user_cache_path("hgb")).expanduser().absolute()
+
+
+def lock_for(path: Path) -> FileLock:
+    """Lets one process at a time write `path`. The system releases it if that process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_name(f"{path.name}.lock"))

@@ -1,0 +1,136 @@
+"""From a name or a path to a dataset."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hgb.core.errors import HGBError
+from hgb.core.graph import Graph, Relation
+from hgb.core.names import find_name, require_name
+from hgb.datasets import releases, synthetic
+from hgb.datasets.cache import CacheEntry
+from hgb.datasets.content import Content, PublicPart
+from hgb.datasets.dataset import Dataset
+from hgb.datasets.files import DatasetFiles
+from hgb.datasets.hgb_format import DATA_FILES, INFO, NODES, read_content
+from hgb.datasets.home import home
+from hgb.datasets.registry import DatasetSpec, registry
+
+logger = logging.getLogger(__name__)
+
+PARSED_FILES = (*DATA_FILES, INFO)
+
+
+def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
+    """Load a registered dataset, downloading it if need be, or a folder or zip in HGB format.
+
+    A string that spells a registered name means that set, even if a folder has the same name.
+    """
+    text = os.fspath(name_or_path)
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown ~name)
+    if isinstance(name_or_path, str) and (name := find_name(text, registry())):
+        if path.exists():
+            logger.info("Using the registered %s. For the local folder, write ./%s", name, text)
+        return _load_registered(registry()[name])
+    if text and path.exists():
+        return _load_path(path)
+    if not isinstance(name_or_path, str) or path.name != text or path.suffix:
+        raise HGBError(f"There is no folder or zip at {text}. Registered datasets: {', '.join(registry())}.")
+    return _load_registered(registry()[require_name("dataset", text, registry())])
+
+
+def _load_registered(spec: DatasetSpec) -> Dataset:
+    hashes = {file: spec.files[file] for file in PARSED_FILES if file in spec.files}
+    entry = _cache_entry(hashes or {spec.name: spec.fingerprint}, partial(_build_registered, spec))
+    public = entry.public_part()
+    if spec.fingerprint not in (None, public.fingerprint):
+        raise HGBError(
+            f"{spec.name} has the fingerprint {public.fingerprint}, not {spec.fingerprint}. "
+            f"Delete {entry.folder} and try again; if that does not help, report it as a fault in hgb."
+        )
+    return _dataset(spec.name, spec, public, entry)
+
+
+def _build_registered(spec: DatasetSpec) -> Content:
+    if spec.generator is not None:
+        return getattr(synthetic, spec.generator)()
+    from hgb.datasets.fetch import fetch  # a cached load should not pay for importing requests
+
+    files = fetch(spec)
+    logger.info("Parsing %s; later loads use the cache.", spec.name)
+    return read_content(files)
+
+
+def _load_path(path: Path) -> Dataset:
+    files = DatasetFiles(path, NODES)
+    files.require(DATA_FILES)
+    releases.refuse_defective_release(files)
+    hashes = _file_hashes(files)
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would trade a link's name for its target's)
+    entry = _cache_entry(hashes, partial(_build_path, path.absolute(), hashes))
+    public = entry.public_part()
+    name = absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
+    return _dataset(name, releases.identify(name, public.fingerprint, hashes), public, entry)
+
+
+def _build_path(path: Path, hashes: Mapping[str, str]) -> Content:
+    files = DatasetFiles(path, NODES)
+    content = read_content(files)
+    if _file_hashes(files) != hashes:
+        raise HGBError(f"{path} has changed since it was opened. Load the dataset again.")
+    return content
+
+
+def _file_hashes(files: DatasetFiles) -> dict[str, str]:
+    # Sizes and times would be quicker to compare, but an edit can keep both.
+    return {file: files.sha256(file) for file in PARSED_FILES if file in files}
+
+
+def _cache_entry(source: Mapping[str, str | None], build: Callable[[], Content]) -> CacheEntry:
+    key = hashlib.sha256(json.dumps(source, sort_keys=True).encode()).hexdigest()[:32]
+    return CacheEntry(home() / "cache" / key, build)
+
+
+def _dataset(name: str, spec: DatasetSpec | None, public: PublicPart, entry: CacheEntry) -> Dataset:
+    if spec is not None:
+        public = _with_registered_names(public, spec)
+    return Dataset(
+        name=name,
+        origin=spec.origin if spec else "user",
+        official_name=spec.name if spec else None,
+        fingerprint=public.fingerprint,
+        task=public.task,
+        graph=public.graph,
+        labelled=public.labelled,
+        queries=public.queries,
+        cache=entry,
+    )
+
+
+def _with_registered_names(public: PublicPart, spec: DatasetSpec) -> PublicPart:
+    """Presets refer to these names, so they hold whatever info.dat says."""
+    old = public.graph
+    names = dict(zip(old.num_nodes, spec.node_types, strict=False))
+    relations = [Relation(*text.split("-")) for text in spec.relations]
+    found = (
+        list(old.num_nodes.values()),
+        [(names.get(r.head), names.get(r.tail)) for r in old.edges],
+        len(public.task.classes),
+    )
+    if found != (list(spec.node_types.values()), [(r.head, r.tail) for r in relations], len(spec.classes)):
+        raise HGBError(
+            f"The files of {spec.name} do not have the node counts, relations and classes that the registry "
+            "lists. Report it as a fault in hgb."
+        )
+    graph = Graph(
+        num_nodes=dict(spec.node_types),
+        edges=dict(zip(relations, old.edges.values(), strict=True)),
+        features={names[node_type]: features for node_type, features in old.features.items()},
+    )
+    task = replace(public.task, target=names[public.task.target], classes=tuple(spec.classes))
+    return replace(public, graph=graph, task=task)

@@ -1,0 +1,35 @@
+"""The registered datasets. registry.json holds everything that is particular to one of them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Literal, TypeAlias
+
+Origin: TypeAlias = Literal["official", "unverified", "synthetic", "user"]
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    name: str
+    task: str
+    origin: Origin
+    description: str
+    terms: str
+    node_types: Mapping[str, int]  # name: count, in id order
+    relations: Mapping[str, int]  # head-name-tail: count, in id order
+    classes: Sequence[str]
+    cite: str | None = None
+    fingerprint: str | None = None  # None where only the files' hashes are known
+    generator: str | None = None  # a function of hgb.datasets.synthetic, in place of files
+    archives: Sequence[str] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # name: SHA-256
+    test_labels: str | None = None  # see releases.test_labels_digest
+    defective_test_labels: Mapping[str, str] = field(default_factory=dict)  # digest: which release it is
+
+
+@cache
+def registry() -> Mapping[str, DatasetSpec]:
+    entries = json.loads(files("hgb.datasets").joinpath("registry.json").read_text(encoding="utf-8"))
+    return {name: DatasetSpec(name=name, **entry) for name, entry in entries.items()}

@@ -1,0 +1,59 @@
+"""Facts about datasets, as plain data for tables and JSON."""
+
+from typing import Any
+
+import numpy as np
+
+from hgb.core.graph import Features
+from hgb.datasets.dataset import Dataset
+from hgb.datasets.registry import registry
+
+
+def list_registered() -> list[dict[str, Any]]:
+    """From the registry alone, so nothing is downloaded."""
+    return [
+        {
+            "name": spec.name,
+            "task": spec.task,
+            "origin": spec.origin,
+            "nodes": sum(spec.node_types.values()),
+            "edges": sum(spec.relations.values()),
+            "description": spec.description,
+        }
+        for spec in registry().values()
+    ]
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    graph, task = dataset.graph, dataset.task
+    spec = registry()[dataset.official_name] if dataset.official_name else None
+    return {
+        "name": dataset.name,
+        "origin": dataset.origin,
+        "official_name": dataset.official_name,
+        "fingerprint": dataset.fingerprint,
+        "task": task.name,
+        "target": task.target,
+        "classes": list(task.classes),
+        "multi_label": task.multi_label,
+        "labelled": len(dataset.labelled),
+        "test": len(dataset.queries),
+        "terms": spec.terms if spec else None,
+        "cite": spec.cite if spec else None,
+        "node_types": [
+            {"name": name, "nodes": count, **_describe_features(graph.features[name])}
+            for name, count in graph.num_nodes.items()
+        ],
+        "relations": [
+            {**relation._asdict(), "edges": edges.shape[1]} for relation, edges in graph.edges.items()
+        ],
+    }
+
+
+def _describe_features(features: Features) -> dict[str, Any]:
+    if features is None:
+        return {"features": 0, "storage": None}
+    return {
+        "features": features.shape[1],
+        "storage": "dense" if isinstance(features, np.ndarray) else "sparse",
+    }

@@ -1,0 +1,6 @@
+"""Scoring predictions. No other package reads the test answers."""
+
+from hgb.evaluation.evaluator import Evaluator
+from hgb.evaluation.predictions import write_predictions
+
+__all__ = ["Evaluator", "write_predictions"]
