@@ -59,7 +59,7 @@ class DatasetFiles:
         try:
             with zipfile.ZipFile(self.path) as archive, archive.open(self._members[name]) as member:
                 yield member
-        except ZIP_ERRORS as error:
+        except (*ZIP_ERRORS, OSError, UnicodeDecodeError) as error:  # from a damaged offset or name
             cause = f"cannot be read from the zip ({error}). Get a fresh copy, or unpack it yourself."
             raise FileFormatError(self.describe(name), None, cause) from None
 
