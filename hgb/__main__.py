@@ -1,0 +1,3 @@
+from hgb.cli import main
+
+main(prog_name="hgb")

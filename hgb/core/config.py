@@ -1,0 +1,88 @@
+"""Settings: those that all models share, and how presets, files and flags combine."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hgb.core.errors import FileFormatError, HGBError
+from hgb.core.names import require_name
+
+# Each carries its range and meaning, so that a model restates only its default.
+Epochs = Annotated[int, Field(ge=1, description="most epochs to train")]
+Patience = Annotated[int, Field(ge=1, description="validation checks without improvement before stopping")]
+LearningRate = Annotated[float, Field(gt=0, description="learning rate")]
+WeightDecay = Annotated[float, Field(ge=0, description="L2 penalty on all parameters")]
+FeatureChoice = Annotated[str, Field(description="node types that keep their given features")]
+Layers = Annotated[int, Field(ge=1, le=256, description="hidden graph layers")]
+Hidden = Annotated[int, Field(ge=1, le=8192, description="hidden width, per head where there are heads")]
+Heads = Annotated[int, Field(ge=1, le=128, description="attention heads")]
+Dropout = Annotated[float, Field(ge=0, lt=1, description="dropout on features")]
+AttentionDropout = Annotated[float, Field(ge=0, lt=1, description="dropout on attention weights")]
+Slope = Annotated[float, Field(ge=0, le=1, description="negative slope of the attention's LeakyReLU")]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Training(Settings):
+    """What the training loop needs from any model."""
+
+    features: FeatureChoice = "all"
+    epochs: Epochs = 300
+    patience: Patience = 30
+    lr: LearningRate = 5e-4
+    weight_decay: WeightDecay = 1e-4
+    plan: Literal["pruned", "full"] = Field(
+        "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
+    )
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def resolve(config: type[S], *sources: Mapping[str, Any]) -> S:
+    """The defaults, changed by each source in turn."""
+    values = {
+        require_name("setting", str(key), config.model_fields): value
+        for source in sources
+        for key, value in source.items()
+    }
+    try:
+        return config(**values)
+    except ValidationError as error:
+        faults = [
+            f"{fault['loc'][0]}={fault['input']!r}: {fault['msg']}" if fault["loc"] else fault["msg"]
+            for fault in error.errors()
+        ]
+        raise HGBError(f"Bad setting. {'; '.join(faults)}.") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Turn `key=value` words into settings. Values stay text until `resolve` knows their types."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise HGBError(f"--set takes key=value, as in --set lr=0.001, but got {assignment!r}.")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Read a YAML file with one `key: value` line per setting."""
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise FileFormatError(str(path), line, f"not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise FileFormatError(str(path), None, "not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(settings, dict):
+        raise FileFormatError(
+            str(path), None, "expected one `key: value` line per setting, as in `lr: 0.001`."
+        )
+    return settings

@@ -1,0 +1,17 @@
+"""How a model presents itself to the pipeline."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hgb.core.config import Training
+from hgb.core.problem import Problem
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    summary: str
+    configs: Mapping[str, type[Training]]  # the tasks that the model can do, each with its settings
+    build: Callable[[Problem, Any], Any]  # (problem, config) -> encoder
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by registered dataset

@@ -1,0 +1,89 @@
+"""The few operations that layers are written with. Each runs on the back end in use.
+
+Node values are [nodes, heads, width] and edge values are [edges, heads], in the block's edge order.
+"""
+
+from torch import Tensor
+
+from hgb.ops.backends import backend_for, use_backend
+from hgb.ops.block import Block
+from hgb.ops.plan import Plan, take_rows
+
+__all__ = [
+    "Block",
+    "Plan",
+    "attention",
+    "dropout",
+    "edge_dot",
+    "edge_softmax",
+    "elu_dropout",
+    "head_matmul",
+    "matmul",
+    "neighbour_sum",
+    "take_rows",
+    "use_backend",
+]
+
+
+def neighbour_sum(block: Block, x: Tensor, weights: Tensor | None = None) -> Tensor:
+    """For each destination and head, the weighted sum of its sources' rows.
+
+    An x with one head serves all heads. Without `weights`, the block's own are used.
+    """
+    weights = block.weights_like(x) if weights is None else weights
+    heads, width = weights.shape[1], x.shape[2]
+    _expect("x", x, block.num_sources, 1 if x.shape[1] == 1 else heads, width)
+    _expect("weights", weights, block.num_edges, heads)
+    return backend_for(x).neighbour_sum(block, x, weights)
+
+
+def edge_dot(block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
+    """For each edge and head, the dot product of its source's and its destination's rows."""
+    _expect("at_source", at_source, block.num_sources, *at_source.shape[1:])
+    _expect("at_destination", at_destination, block.num_destinations, *at_source.shape[1:])
+    return backend_for(at_source).edge_dot(block, at_source, at_destination)
+
+
+def edge_softmax(block: Block, scores: Tensor) -> Tensor:
+    """Softmax over each destination's edges, per head."""
+    _expect("scores", scores, block.num_edges, scores.shape[1])
+    return backend_for(scores).edge_softmax(block, scores)
+
+
+def attention(
+    block: Block, at_source: Tensor, at_destination: Tensor, at_type: Tensor, slope: float
+) -> Tensor:
+    """The edge softmax of LeakyReLU(source's term + destination's term + edge type's term).
+
+    Each term is [sources, destinations or edge types, heads].
+    """
+    heads = at_source.shape[1]
+    _expect("at_source", at_source, block.num_sources, heads)
+    _expect("at_destination", at_destination, block.num_destinations, heads)
+    _expect("at_type", at_type, block.num_types, heads)
+    return backend_for(at_source).attention(block, at_source, at_destination, at_type, slope)
+
+
+def matmul(x: Tensor, weight: Tensor) -> Tensor:
+    """[rows, in] times [in, out]."""
+    return backend_for(x).matmul(x, weight)
+
+
+def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
+    """[rows, heads, in] times [heads, in, out], each head with its own matrix."""
+    return backend_for(x).head_matmul(x, weight)
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    return backend_for(x).dropout(x, rate) if training and rate else x
+
+
+def elu_dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    """ELU and then dropout, in one pass over memory."""
+    return backend_for(x).elu_dropout(x, rate if training else 0.0)
+
+
+def _expect(name: str, x: Tensor, *shape: int) -> None:
+    # The compiled kernels check no bounds, so a wrong shape would give wrong numbers.
+    if x.shape != shape:
+        raise ValueError(f"{name} has shape {tuple(x.shape)}, but the block needs {shape}")

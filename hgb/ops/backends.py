@@ -1,0 +1,48 @@
+"""Choosing the module that carries out the ops."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+import torch
+
+from hgb.core.errors import HGBError
+from hgb.core.names import require_name
+
+BACKENDS = ("fused", "torch", "dgl")
+
+_chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+
+
+def choose_backend(name: str | None, device: torch.device) -> str:
+    """The named back end, or the device's default, once it is known to work."""
+    name = require_name("back end", name or _default(device), BACKENDS)
+    if name == "fused" and device.type != "cpu":
+        raise HGBError(f"The fused back end runs on CPU only. Use --backend torch on {device}.")
+    _load(name)
+    return name
+
+
+@contextmanager
+def use_backend(name: str) -> Iterator[None]:
+    token = _chosen.set(name)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def backend_for(x: torch.Tensor) -> ModuleType:
+    return _load(_chosen.get() or _default(x.device))
+
+
+def _default(device: torch.device) -> str:
+    return "fused" if device.type == "cpu" else "torch"
+
+
+@cache
+def _load(name: str) -> ModuleType:
+    return import_module(f"hgb.ops.{name}_backend")

@@ -1,0 +1,222 @@
+"""The ops on numba kernels, with hand-written backward passes. The default on CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from hgb.core.graph import Array
+from hgb.ops import kernels
+from hgb.ops.block import Block, Groups
+
+# Below this many multiplications, or this width, oneDNN's set-up costs more than it gains.
+_LARGE_PRODUCT = 2**27
+_WIDE = 64
+
+
+def _launch(kernel: Callable[..., None], *arguments: Any) -> None:
+    """Run a kernel on the tensors' own memory, with as many threads as torch uses."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    kernel(*(each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments))
+    if (
+        torch.get_num_threads() != threads
+    ):  # the two can share one OpenMP runtime, which numba resets on starting
+        torch.set_num_threads(threads)
+
+
+def _launch_rows(kernel: Callable[..., None], rows: Groups, *arguments: Any) -> None:
+    _launch(kernel, rows.parts(torch.get_num_threads()), rows.starts, *arguments)
+
+
+def _gather_sum(rows: Groups, ends: Array, x: Tensor, weights: Tensor, heads: int) -> Tensor:
+    out = x.new_empty(len(rows), heads, x.shape[2])
+    _launch_rows(kernels.gather_sum, rows, rows.order, ends, x, weights, out)
+    return out
+
+
+def _edge_dot(block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
+    out = at_source.new_empty(block.num_edges, at_destination.shape[1])
+    _launch_rows(kernels.edge_dot, block.by_destination, block.sources, at_source, at_destination, out)
+    return out
+
+
+def _group_sum(rows: Groups, values: Tensor) -> Tensor:
+    out = values.new_zeros(len(rows), values.shape[1])
+    _launch_rows(kernels.group_sum, rows, rows.order, values, out)
+    return out
+
+
+def _softmax_in_place(block: Block, scores: Tensor) -> Tensor:
+    _launch_rows(kernels.subtract_largest, block.by_destination, scores)
+    _launch_rows(kernels.divide_by_sum, block.by_destination, scores.exp_())  # torch's exp is vectorised
+    return scores
+
+
+def _softmax_backward(block: Block, weights: Tensor, grad: Tensor) -> Tensor:
+    out = weights.new_empty(weights.shape)
+    _launch_rows(kernels.softmax_backward, block.by_destination, weights, grad, out)
+    return out
+
+
+class _NeighbourSum(Function):
+    @staticmethod
+    def forward(ctx: Any, block: Block, x: Tensor, weights: Tensor) -> Tensor:
+        ctx.block, ctx.x_heads = block, x.shape[1]
+        ctx.save_for_backward(x if weights.requires_grad else None, weights)
+        return _gather_sum(block.by_destination, block.sources, x, weights, weights.shape[1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        block, (x, weights), grad = ctx.block, ctx.saved_tensors, grad.contiguous()
+        _, wants_x, wants_weights = ctx.needs_input_grad
+        return (
+            None,
+            _gather_sum(block.by_source, block.destinations, grad, weights, ctx.x_heads) if wants_x else None,
+            _edge_dot(block, x, grad) if wants_weights else None,
+        )
+
+
+class _EdgeDot(Function):
+    @staticmethod
+    def forward(ctx: Any, block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
+        ctx.block = block
+        ctx.save_for_backward(at_source, at_destination)
+        return _edge_dot(block, at_source, at_destination)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        block, (at_source, at_destination), heads = ctx.block, ctx.saved_tensors, grad.shape[1]
+        return (
+            None,
+            _gather_sum(block.by_source, block.destinations, at_destination, grad, heads),
+            _gather_sum(block.by_destination, block.sources, at_source, grad, heads),
+        )
+
+
+class _EdgeSoftmax(Function):
+    @staticmethod
+    def forward(ctx: Any, block: Block, scores: Tensor) -> Tensor:
+        weights = _softmax_in_place(block, scores.clone(memory_format=torch.contiguous_format))
+        ctx.block = block
+        ctx.save_for_backward(weights)
+        return weights
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, _softmax_backward(ctx.block, ctx.saved_tensors[0], grad)
+
+
+class _Attention(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, block: Block, at_source: Tensor, at_destination: Tensor, at_type: Tensor, slope: float
+    ) -> Tensor:
+        terms = [term.contiguous() for term in (at_source, at_destination, at_type)]
+        scores = at_source.new_empty(block.num_edges, at_source.shape[1])
+        _launch_rows(
+            kernels.edge_scores, block.by_destination, block.sources, block.types, *terms, slope, scores
+        )
+        weights = _softmax_in_place(block, scores)
+        ctx.block, ctx.slope = block, slope
+        ctx.save_for_backward(weights, *terms)
+        return weights
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        block, (weights, *terms) = ctx.block, ctx.saved_tensors
+        rows, grad = block.by_destination, _softmax_backward(block, weights, grad)
+        _launch_rows(kernels.edge_scores_backward, rows, block.sources, block.types, *terms, ctx.slope, grad)
+        type_grad = _group_sum(block.by_type, grad) if ctx.needs_input_grad[3] else None
+        return None, _group_sum(block.by_source, grad), _group_sum(rows, grad), type_grad, None
+
+
+def _elementwise(kernel: Callable[..., None], inputs: list[Tensor], key: int, rate: float) -> Tensor:
+    out = inputs[0].new_empty(inputs[0].shape)
+    _launch(kernel, *(each.reshape(-1) for each in inputs), key, rate, out.view(-1))
+    return out
+
+
+def _draw_key(rate: float) -> int:
+    """From torch's generator, so that `torch.manual_seed` fixes the masks."""
+    return int(torch.randint(np.iinfo(np.int64).max, ())) if rate else 0
+
+
+class _Dropout(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        ctx.mask = _draw_key(rate), rate
+        return _elementwise(kernels.dropout, [x], *ctx.mask)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _elementwise(kernels.dropout, [grad], *ctx.mask), None
+
+
+class _EluDropout(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        ctx.mask = _draw_key(rate), rate
+        result = _elementwise(kernels.elu_dropout, [x], *ctx.mask)
+        ctx.save_for_backward(result)
+        return result
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _elementwise(kernels.elu_dropout_backward, [*ctx.saved_tensors, grad], *ctx.mask), None
+
+
+class _HeadMatmul(Function):
+    """Batched products that read and write [rows, heads, width] in place, where einsum would copy."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _per_head(x, weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        return _per_head(grad, weight.mT), torch.bmm(x.permute(1, 2, 0), grad.transpose(0, 1))
+
+
+def _per_head(x: Tensor, weight: Tensor) -> Tensor:
+    out = x.new_empty(len(x), len(weight), weight.shape[2])
+    # A few thousand rows at a time, so that all heads find them in the cache.
+    for rows, target in zip(x.split(_ROWS), out.split(_ROWS), strict=True):
+        torch.bmm(rows.transpose(0, 1), weight, out=target.transpose(0, 1))
+    return out
+
+
+_ROWS = 100000
+
+
+def matmul(x: Tensor, weight: Tensor) -> Tensor:
+    if len(x) * weight.numel() < _LARGE_PRODUCT or min(weight.shape) < _WIDE:
+        return x @ weight
+    # A 1 x 1 convolution is the same product. torch gives it to oneDNN, which uses the widest vectors of
+    # any vendor's processor; `@` goes to MKL, which does so on Intel's only.
+    image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, weight.T[:, :, None, None]).permute(0, 2, 3, 1).reshape(len(x), -1)
+
+
+neighbour_sum = _NeighbourSum.apply
+edge_dot = _EdgeDot.apply
+edge_softmax = _EdgeSoftmax.apply
+attention = _Attention.apply
+head_matmul = _HeadMatmul.apply
+dropout = _Dropout.apply
+elu_dropout = _EluDropout.apply

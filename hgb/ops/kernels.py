@@ -1,0 +1,207 @@
+"""Numba kernels.
+
+One thread owns each output row and adds its terms in a fixed order, so results never depend on
+scheduling. Thread p takes the rows from `parts[p]` to `parts[p + 1]`, and row i holds the positions from
+`starts[i]` to `starts[i + 1]`. Where there is an `order`, it gives the edge at each position.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, prange
+
+from hgb.core.graph import Array
+
+# Sums may be reordered into vector lanes, but NaN and infinity must stay visible.
+_FAST = {"contract", "reassoc", "arcp", "nsz"}
+_kernel = njit(parallel=True, cache=True, error_model="numpy", fastmath=_FAST)
+_helper = njit(cache=True, fastmath=_FAST)
+
+
+@_kernel
+def gather_sum(
+    parts: Array, starts: Array, order: Array, ends: Array, x: Array, weights: Array, out: Array
+) -> None:
+    """out[row] = sum of weights[edge] * x[ends[edge]]. One head in x is shared; one in out sums the heads."""
+    heads, width = weights.shape[1], x.shape[2]
+    x_step, out_step = min(x.shape[1] - 1, 1), min(out.shape[1] - 1, 1)
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for o in range(out.shape[1]):
+                for k in range(width):
+                    out[row, o, k] = 0
+            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+            # Four edges at a time keep four reads from memory in flight, which more than doubles the speed.
+            for at in range(first, last - 3, 4):
+                e0, e1, e2, e3 = order[at], order[at + 1], order[at + 2], order[at + 3]
+                n0, n1, n2, n3 = ends[e0], ends[e1], ends[e2], ends[e3]
+                for h in range(heads):
+                    w0, w1, w2, w3 = weights[e0, h], weights[e1, h], weights[e2, h], weights[e3, h]
+                    i, o = h * x_step, h * out_step
+                    for k in range(width):
+                        out[row, o, k] += (
+                            w0 * x[n0, i, k] + w1 * x[n1, i, k] + w2 * x[n2, i, k] + w3 * x[n3, i, k]
+                        )
+            for at in range(last - (last - first) % 4, last):
+                e0 = order[at]
+                n0 = ends[e0]
+                for h in range(heads):
+                    w0, i, o = weights[e0, h], h * x_step, h * out_step
+                    for k in range(width):
+                        out[row, o, k] += w0 * x[n0, i, k]
+
+
+@_kernel
+def edge_dot(parts: Array, starts: Array, sources: Array, x: Array, y: Array, out: Array) -> None:
+    """out[edge] = x[source] . y[destination], per head. One head in x is shared."""
+    heads, width = y.shape[1], y.shape[2]
+    x_step, zero = min(x.shape[1] - 1, 1), out.dtype.type(0)
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+            for e0 in range(first, last, 4):
+                # A short last group repeats its last edge, which writes the same value twice.
+                e1, e2, e3 = min(e0 + 1, last - 1), min(e0 + 2, last - 1), min(e0 + 3, last - 1)
+                n0, n1, n2, n3 = sources[e0], sources[e1], sources[e2], sources[e3]
+                for h in range(heads):
+                    i, t0, t1, t2, t3 = h * x_step, zero, zero, zero, zero
+                    for k in range(width):
+                        value = y[row, h, k]
+                        t0 += value * x[n0, i, k]
+                        t1 += value * x[n1, i, k]
+                        t2 += value * x[n2, i, k]
+                        t3 += value * x[n3, i, k]
+                    out[e0, h], out[e1, h], out[e2, h], out[e3, h] = t0, t1, t2, t3
+
+
+@_kernel
+def group_sum(parts: Array, starts: Array, order: Array, values: Array, out: Array) -> None:
+    """Add each group's edge values to its row of `out`."""
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for at in range(starts[row], starts[row + 1]):
+                edge = order[at]
+                for h in range(values.shape[1]):
+                    out[row, h] += values[edge, h]
+
+
+@_kernel
+def edge_scores(
+    parts: Array, starts: Array, sources: Array, types: Array,
+    at_source: Array, at_destination: Array, at_type: Array, slope: float, out: Array,
+) -> None:  # fmt: skip
+    """out[edge] = LeakyReLU of the sum of the three terms."""
+    leak = out.dtype.type(slope)
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for edge in range(starts[row], starts[row + 1]):
+                source, kind = sources[edge], types[edge]
+                for h in range(out.shape[1]):
+                    score = at_source[source, h] + at_destination[row, h] + at_type[kind, h]
+                    out[edge, h] = score if score > 0 else leak * score
+
+
+@_kernel
+def edge_scores_backward(
+    parts: Array, starts: Array, sources: Array, types: Array,
+    at_source: Array, at_destination: Array, at_type: Array, slope: float, grad: Array,
+) -> None:  # fmt: skip
+    """Take `grad` back through the LeakyReLU, in place. Recomputing the sum saves storing it."""
+    leak, one = grad.dtype.type(slope), grad.dtype.type(1)
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for edge in range(starts[row], starts[row + 1]):
+                source, kind = sources[edge], types[edge]
+                for h in range(grad.shape[1]):
+                    score = at_source[source, h] + at_destination[row, h] + at_type[kind, h]
+                    grad[edge, h] *= one if score > 0 else leak
+
+
+@_kernel
+def subtract_largest(parts: Array, starts: Array, scores: Array) -> None:
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for h in range(scores.shape[1]):
+                largest = scores.dtype.type(-np.inf)
+                for edge in range(starts[row], starts[row + 1]):
+                    largest = max(largest, scores[edge, h])
+                for edge in range(starts[row], starts[row + 1]):
+                    scores[edge, h] -= largest
+
+
+@_kernel
+def divide_by_sum(parts: Array, starts: Array, values: Array) -> None:
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for h in range(values.shape[1]):
+                total = values.dtype.type(0)
+                for edge in range(starts[row], starts[row + 1]):
+                    total += values[edge, h]
+                for edge in range(starts[row], starts[row + 1]):
+                    values[edge, h] /= total
+
+
+@_kernel
+def softmax_backward(parts: Array, starts: Array, weights: Array, grad: Array, out: Array) -> None:
+    for part in prange(len(parts) - 1):
+        for row in range(parts[part], parts[part + 1]):
+            for h in range(weights.shape[1]):
+                mean = weights.dtype.type(0)
+                for edge in range(starts[row], starts[row + 1]):
+                    mean += weights[edge, h] * grad[edge, h]
+                for edge in range(starts[row], starts[row + 1]):
+                    out[edge, h] = weights[edge, h] * (grad[edge, h] - mean)
+
+
+@_helper
+def _is_kept(position: int, key: int, threshold: int) -> bool:
+    """Hash the position with a 64-bit key. The mask is never stored: the backward pass hashes again."""
+    u32 = np.uint32
+    bits = u32(u32(position) + u32(key))
+    bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
+    bits = u32(bits ^ u32(key >> 32))
+    bits = u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35))
+    bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x9E3779B1))
+    return bool(bits >= u32(threshold))
+
+
+@_helper
+def _expm1_float32(x: float) -> float:
+    """exp(x) - 1 for x <= 0, to float32's precision. Unlike libm's, it vectorises."""
+    f32 = np.float32
+    r = f32(x * f32(1 / 32)) if not x < f32(-18) else f32(-18 / 32)
+    series = f32(1 / 120) + r * (f32(1 / 720) + r * f32(1 / 5040))
+    e = r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * (f32(1 / 24) + r * series))))
+    for _ in range(5):
+        e *= e + f32(2)  # expm1(2r) from expm1(r)
+    return e  # type: ignore[return-value]
+
+
+@_kernel
+def dropout(x: Array, key: int, rate: float, out: Array) -> None:
+    threshold, scale, zero = int(rate * 2**32), x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
+    for i in prange(len(x)):
+        out[i] = x[i] * (scale if _is_kept(i, key, threshold) else zero)
+
+
+@_kernel
+def elu_dropout(x: Array, key: int, rate: float, out: Array) -> None:
+    threshold, scale, zero = int(rate * 2**32), x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
+    if x.itemsize == 4:
+        for i in prange(len(x)):
+            negative = _expm1_float32(x[i])
+            out[i] = (x[i] if x[i] > 0 else negative) * (scale if _is_kept(i, key, threshold) else zero)
+    else:
+        for i in prange(len(x)):
+            out[i] = (x[i] if x[i] > 0 else math.expm1(x[i])) * (
+                scale if _is_kept(i, key, threshold) else zero
+            )
+
+
+@_kernel
+def elu_dropout_backward(result: Array, grad: Array, key: int, rate: float, out: Array) -> None:
+    """ELU's slope below 0 is its value plus 1, so the result alone gives the gradient."""
+    threshold, scale, zero = int(rate * 2**32), grad.dtype.type(1 / (1 - rate)), grad.dtype.type(0)
+    for i in prange(len(grad)):
+        slope = scale if result[i] > 0 else result[i] + scale
+        out[i] = grad[i] * (slope if _is_kept(i, key, threshold) else zero)

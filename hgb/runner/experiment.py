@@ -1,0 +1,105 @@
+"""Train, then test. This is the only place where a model and the test set meet."""
+
+import logging
+import platform
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from hgb.core.config import Training, resolve
+from hgb.core.errors import HGBError
+from hgb.core.features import feature_inputs
+from hgb.core.result import Result, make_result
+from hgb.core.spec import ModelSpec
+from hgb.datasets import Dataset, load_dataset
+from hgb.evaluation import Evaluator
+from hgb.models import find_model, require_task
+from hgb.runner.folder import RunFolder
+from hgb.training.fit import Hardware, fit
+from hgb.training.memory import peak_memory_mb
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    model: str | ModelSpec,
+    dataset: str | PathLike[str] | Dataset,
+    *,
+    seeds: int = 1,
+    settings: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+    device: str = "cpu",
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Train and test `model` with seeds 0 to `seeds` - 1, and return the result document.
+
+    `settings` override the model's preset for the dataset. If `out` is given, that folder receives
+    result.json, and each seed's predictions and model, as soon as the seed ends.
+    """
+    if seeds < 1:
+        raise HGBError(f"A run needs at least 1 seed, but got {seeds}.")
+    spec = find_model(model) if isinstance(model, str) else model
+    hardware = Hardware.choose(device, backend)
+    data = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    require_task(spec, data.task.name)
+    preset = spec.presets.get(data.official_name or "", {})
+    config = resolve(spec.configs[data.task.name], preset, settings or {})
+    provenance = _provenance(data, config, hardware)
+    evaluator = Evaluator(data)
+    folder = None if out is None else RunFolder(Path(out), overwrite)
+
+    runs: list[dict[str, Any]] = []
+    for seed in range(seeds):
+        started = time.perf_counter()
+        problem = data.problem(seed)
+        predict, history = fit(spec, problem, config, seed, hardware)
+        predicted = predict(data.queries)
+        later_epochs = history.epoch_seconds[1:]
+        record = {
+            "seed": seed,
+            "test": evaluator.score(predicted),
+            "valid": problem.task.score(problem.valid, predict(problem.valid.queries)),
+            "epochs": len(history.epoch_seconds),
+            "best_epoch": history.best_epoch,
+            "parameters": sum(parameter.numel() for parameter in predict.pipeline.parameters()),
+            "seconds": round(time.perf_counter() - started, 3),
+            "seconds_per_epoch": round(median(later_epochs), 5) if later_epochs else None,
+            "peak_memory_mb": peak_memory_mb(),
+            "file": folder and folder.add_seed(data, spec, config, predict, predicted),
+        }
+        runs.append({key: value for key, value in record.items() if value is not None})
+        result = make_result(
+            task=data.task.name,
+            dataset=data.name,
+            fingerprint=data.fingerprint,
+            model=spec.name,
+            runs=runs,
+            config=config.model_dump(mode="json"),
+            provenance=provenance,
+        )
+        if folder:
+            folder.write_result(result)
+        log.info("Seed %d: %d epochs in %.1f s", seed, record["epochs"], record["seconds"])
+        del predict  # or two models would be in memory while the next seed trains
+    return result
+
+
+def _provenance(data: Dataset, config: Training, hardware: Hardware) -> dict[str, Any]:
+    on_gpu = hardware.device.type == "cuda"
+    return {
+        "data": data.origin,
+        "inputs": feature_inputs(data.graph, config.features),
+        "backend": hardware.backend,
+        "device": torch.cuda.get_device_name(hardware.device) if on_gpu else "cpu",
+        "threads": torch.get_num_threads(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        **{package: version(package) for package in ("torch", "numpy", "scipy", "numba")},
+    }

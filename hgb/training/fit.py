@@ -1,0 +1,75 @@
+"""From a model's spec and a problem to a trained predictor."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+
+from hgb import ops
+from hgb.core.config import Training
+from hgb.core.errors import HGBError
+from hgb.core.features import select_features
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.ops.backends import choose_backend
+from hgb.tasks.node_classification import NodeClassification
+from hgb.training.loop import History, train
+from hgb.training.memory import reusing_memory
+from hgb.training.nodes import NodePipeline
+from hgb.training.pipeline import Pipeline
+
+_PIPELINES = {NodeClassification.name: NodePipeline}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    backend: str
+
+    @classmethod
+    def choose(cls, device: str = "cpu", backend: str | None = None) -> "Hardware":
+        usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        name = "cuda:0" if device.lower() == "cuda" else device.lower()
+        if name not in usable:
+            raise HGBError(
+                f"torch {torch.__version__} sees no device {device!r} here. Choose from: {', '.join(usable)}. "
+                "A GPU needs a CUDA build of torch."
+            )
+        return cls(torch.device(name), choose_backend(backend, torch.device(name)))
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Compute here from this seed, and leave the caller's random state as it was."""
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), ops.use_backend(self.backend):
+            torch.manual_seed(seed)
+            yield
+
+
+@dataclass(frozen=True)
+class Predictor:
+    pipeline: Pipeline
+    hardware: Hardware
+    seed: int
+
+    def __call__(self, queries: Array) -> Array:
+        with self.hardware.seeded(self.seed), torch.no_grad():
+            return self.pipeline.eval().predict(queries)
+
+
+def build(spec: ModelSpec, problem: Problem, config: Training, hardware: Hardware) -> Pipeline:
+    """The untrained pipeline: selected features -> encoder -> decoder -> loss."""
+    problem = replace(problem, graph=select_features(problem.graph, config.features))
+    return _PIPELINES[problem.task.name](spec.build(problem, config), problem, config).to(hardware.device)
+
+
+def fit(
+    spec: ModelSpec, problem: Problem, config: Training, seed: int, hardware: Hardware
+) -> tuple[Predictor, History]:
+    with hardware.seeded(seed):
+        pipeline = build(spec, problem, config, hardware)
+        with reusing_memory():
+            history = train(pipeline, config, f"{spec.name}, seed {seed}")
+    return Predictor(pipeline, hardware, seed), history

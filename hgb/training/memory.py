@@ -1,0 +1,42 @@
+"""The process's memory: reusing it between steps, and measuring its peak."""
+
+import ctypes
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# mallopt's parameters and their defaults, from glibc's malloc.h and mallopt(3).
+_M_TRIM_THRESHOLD, _DEFAULT_TRIM_THRESHOLD = -1, 128 * 1024
+_M_MMAP_MAX, _DEFAULT_MMAP_MAX = -4, 65536
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep freed tensors for the next step.
+
+    By default it hands each large block back to the kernel, and every step then pays a page fault for
+    each 4 KB that it touches.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
+        libc.mallopt(_M_TRIM_THRESHOLD, _DEFAULT_TRIM_THRESHOLD)
+        libc.malloc_trim(0)
+
+
+def peak_memory_mb() -> float | None:
+    """The process's largest resident size so far, where the system reports one."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6, 1)
