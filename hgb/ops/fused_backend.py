@@ -12,12 +12,11 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb.core.graph import Array
-from hgb.ops import kernels
+from hgb.ops import kernels, torch_backend
 from hgb.ops.block import Block, Groups
 
-# Below this many multiplications, or this width, oneDNN's set-up costs more than it gains.
-_LARGE_PRODUCT = 2**27
-_WIDE = 64
+# Below this many multiplications, oneDNN's set-up costs more than it gains.
+_LARGE_PRODUCT = 2**25
 
 
 def _launch(kernel: Callable[..., None], *arguments: Any) -> None:
@@ -179,44 +178,48 @@ class _EluDropout(Function):
 
 
 class _HeadMatmul(Function):
-    """Batched products that read and write [rows, heads, width] in place, where einsum would copy."""
-
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _per_head(x, weight)
+        return _convolve(x, weight)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        return _per_head(grad, weight.mT), torch.bmm(x.permute(1, 2, 0), grad.transpose(0, 1))
+        x_grad = _convolve(grad, weight.mT) if ctx.needs_input_grad[0] else None
+        # Convolution's own weight gradient is up to three times slower for some numbers of rows.
+        return x_grad, torch.bmm(x.permute(1, 2, 0), grad.transpose(0, 1))
 
 
-def _per_head(x: Tensor, weight: Tensor) -> Tensor:
-    out = x.new_empty(len(x), len(weight), weight.shape[2])
-    # A few thousand rows at a time, so that all heads find them in the cache.
-    for rows, target in zip(x.split(_ROWS), out.split(_ROWS), strict=True):
-        torch.bmm(rows.transpose(0, 1), weight, out=target.transpose(0, 1))
-    return out
+def _convolve(x: Tensor, weight: Tensor) -> Tensor:
+    """The product as a grouped 1 x 1 convolution.
+
+    torch gives convolutions to oneDNN, which uses the widest vectors of any vendor's processor. It gives
+    `@` to MKL, which does so on Intel's only.
+    """
+    heads, in_width, _ = weight.shape
+    image = x.contiguous().view(1, len(x), 1, -1).permute(0, 3, 1, 2)
+    out = functional.conv2d(image, weight.mT.reshape(-1, in_width, 1, 1), groups=heads)
+    # Detached, since autograd forbids in-place changes to a view that a Function returns.
+    return out.permute(0, 2, 3, 1).reshape(len(x), heads, -1).detach()
 
 
-_ROWS = 100000
+def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
+    if len(x) * weight.numel() < _LARGE_PRODUCT:
+        return torch_backend.head_matmul(x, weight)
+    return _HeadMatmul.apply(x, weight)
 
 
 def matmul(x: Tensor, weight: Tensor) -> Tensor:
-    if len(x) * weight.numel() < _LARGE_PRODUCT or min(weight.shape) < _WIDE:
+    if len(x) * weight.numel() < _LARGE_PRODUCT:
         return x @ weight
-    # A 1 x 1 convolution is the same product. torch gives it to oneDNN, which uses the widest vectors of
-    # any vendor's processor; `@` goes to MKL, which does so on Intel's only.
-    image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
-    return functional.conv2d(image, weight.T[:, :, None, None]).permute(0, 2, 3, 1).reshape(len(x), -1)
+    return _HeadMatmul.apply(x.unsqueeze(1), weight.unsqueeze(0)).squeeze(1)
 
 
 neighbour_sum = _NeighbourSum.apply
 edge_dot = _EdgeDot.apply
 edge_softmax = _EdgeSoftmax.apply
 attention = _Attention.apply
-head_matmul = _HeadMatmul.apply
 dropout = _Dropout.apply
 elu_dropout = _EluDropout.apply
