@@ -49,3 +49,14 @@ def dgl(monkeypatch):
     except ImportError:
         skip_or_fail("needs the dgl extra")
     return dgl
+
+
+@pytest.fixture(params=["fused", "torch", "dgl"])
+def backend(request):
+    """Runs the test once on each back end."""
+    from hgb import ops
+
+    if request.param == "dgl":
+        request.getfixturevalue("dgl")
+    with ops.use_backend(request.param):
+        yield request.param

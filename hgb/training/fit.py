@@ -34,8 +34,8 @@ class Hardware:
         name = "cuda:0" if device.lower() == "cuda" else device.lower()
         if name not in usable:
             raise HGBError(
-                f"torch {torch.__version__} sees no device {device!r} here. Choose from: {', '.join(usable)}. "
-                "A GPU needs a CUDA build of torch."
+                f"torch {torch.__version__} sees no device {device!r} here. "
+                f"Choose from: {', '.join(usable)}. A GPU needs a CUDA build of torch."
             )
         return cls(torch.device(name), choose_backend(backend, torch.device(name)))
 

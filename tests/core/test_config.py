@@ -1,0 +1,42 @@
+import pytest
+
+from hgb import HGBError
+from hgb.core.config import Training, parse_assignments, read_settings, resolve
+
+
+def test_later_sources_win_and_text_gets_its_type():
+    config = resolve(Training, {"lr": 1, "epochs": 7}, parse_assignments(["LR = 1e-3", "weight-decay=0"]))
+    assert (config.lr, config.epochs, config.weight_decay, config.patience) == (0.001, 7, 0, 30)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"epoch": 3}, "Did you mean epochs"),
+        ({"epochs": 0}, "epochs=0"),
+        ({"epochs": "2.5"}, "valid integer"),
+        ({"lr": "nan"}, "finite"),
+        ({"lr": "0,001"}, "valid number"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(HGBError, match=message):
+        resolve(Training, settings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(tmp_path, encoding):
+    path = tmp_path / "settings.yaml"
+    path.write_bytes("lr: 1e-3\r\n\r\nfeatures: 2".encode(encoding))
+    assert resolve(Training, read_settings(path)) == Training(lr=0.001, features="2")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"lr: 1\nepochs: [", "line 2: not valid YAML"), (b"lr=1", "key: value"), (b"# caf\xe9", "UTF-8")],
+)
+def test_bad_files(tmp_path, content, message):
+    path = tmp_path / "settings.yaml"
+    path.write_bytes(content)
+    with pytest.raises(HGBError, match=message):
+        read_settings(path)

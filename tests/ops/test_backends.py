@@ -1,0 +1,172 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from hgb import HGBError, ops
+from hgb.ops.backends import choose_backend
+
+SOURCES, DESTINATIONS, TYPES = 13, 9, 3
+
+
+def skewed_block():
+    """Degrees on each side of the kernels' groups of four, with repeated edges, an empty row and a hub."""
+    random = np.random.default_rng(0)
+    destinations = np.repeat(np.arange(DESTINATIONS), [3, 0, 1, 4, 5, 70, 2, 8, 0])
+    sources = random.integers(SOURCES - 1, size=len(destinations))
+    types = random.integers(TYPES, size=len(destinations))
+    return ops.Block.from_edges(
+        sources, random.permutation(destinations), types, (SOURCES, DESTINATIONS, TYPES)
+    )
+
+
+def ends(block):
+    return [block.index(name, torch.device("cpu")) for name in ("sources", "destinations", "types")]
+
+
+def plain_sum(block, x, weights):
+    sources, destinations, _ = ends(block)
+    incidence = functional.one_hot(destinations, DESTINATIONS).to(x.dtype)
+    return torch.einsum("en,ehd->nhd", incidence, x[sources] * weights[:, :, None])
+
+
+def plain_dot(block, x, y):
+    sources, destinations, _ = ends(block)
+    return (x[sources] * y[destinations]).sum(2)
+
+
+def plain_softmax(block, scores):
+    return torch.cat([row.softmax(0) for row in scores.split(block.in_degrees.tolist())])
+
+
+def plain_attention(block, *terms):
+    total = sum(term[index] for term, index in zip(terms, ends(block), strict=True))
+    return plain_softmax(block, functional.leaky_relu(total, 0.1))
+
+
+def attention(block, *terms):
+    return ops.attention(block, *terms, 0.1)
+
+
+def assert_same_values_and_gradients(function, reference, inputs, **tolerance):
+    inputs = [each.requires_grad_() for each in inputs]
+    got, expected = function(*inputs), reference(*inputs)
+    torch.testing.assert_close(got, expected, **tolerance)
+    grad = torch.randn_like(expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(got, inputs, grad), torch.autograd.grad(expected, inputs, grad), **tolerance
+    )
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (3, 5), (2, 70)])
+def test_sparse_ops_follow_their_definitions(backend, dtype, heads, width):
+    block = skewed_block()
+    edges = block.num_edges
+    cases = [
+        (ops.neighbour_sum, plain_sum, [(SOURCES, heads, width), (edges, heads)]),
+        (ops.neighbour_sum, plain_sum, [(SOURCES, 1, width), (edges, heads)]),
+        (ops.edge_dot, plain_dot, [(SOURCES, heads, width), (DESTINATIONS, heads, width)]),
+        (ops.edge_softmax, plain_softmax, [(edges, heads)]),
+        (attention, plain_attention, [(SOURCES, heads), (DESTINATIONS, heads), (TYPES, heads)]),
+    ]
+    tolerance = 1e-4 if dtype == torch.float32 else 1e-10
+    for op, plain, shapes in cases:
+        assert_same_values_and_gradients(
+            lambda *inputs, op=op: op(block, *inputs),
+            lambda *inputs, plain=plain: plain(block, *inputs),
+            [torch.randn(shape, dtype=dtype) for shape in shapes],
+            atol=tolerance,
+            rtol=tolerance,
+        )
+
+
+def test_a_block_without_edges_sums_to_zero(backend):
+    none = np.zeros(0, int)
+    block = ops.Block.from_edges(none, none, none, (4, 3, 1))
+    x = torch.randn(4, 2, 5, requires_grad=True)
+    weights = ops.attention(block, x[:, :, 0], x[:3, :, 1], torch.zeros(1, 2), 0.2)
+    total = ops.neighbour_sum(block, x, weights)
+    total.sum().backward()
+    assert torch.equal(total, torch.zeros(3, 2, 5))
+    assert not x.grad.any()
+
+
+def test_softmax_survives_huge_scores(backend):
+    block = skewed_block()
+    scores = 1e4 * torch.randn(block.num_edges, 2)
+    torch.testing.assert_close(ops.edge_softmax(block, scores), plain_softmax(block, scores))
+
+
+@pytest.mark.parametrize("rows", [7, 4099])  # the fused back end treats large products differently
+def test_dense_products(backend, rows):
+    tolerance = {"atol": 1e-3, "rtol": 1e-4}
+    assert_same_values_and_gradients(
+        ops.matmul, torch.matmul, [torch.randn(rows, 130), torch.randn(130, 70)], **tolerance
+    )
+    assert_same_values_and_gradients(
+        ops.head_matmul,
+        lambda x, weight: (x.transpose(0, 1) @ weight).transpose(0, 1),
+        [torch.randn(rows, 3, 48), torch.randn(3, 48, 64)],
+        **tolerance,
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_elu_is_exact_to_the_precision_of_its_type(backend, dtype):
+    x = torch.cat([-torch.logspace(-20, 3, 5000), torch.linspace(-20, 5, 5000)]).to(dtype)
+    torch.testing.assert_close(
+        ops.elu_dropout(x, 0.5, training=False), functional.elu(x), atol=0, rtol=8 * torch.finfo(dtype).eps
+    )
+    assert ops.elu_dropout(torch.full((100,), torch.nan, dtype=dtype), 0.5, training=False).isnan().all()
+
+
+@pytest.mark.parametrize(
+    ("op", "activation"), [(ops.dropout, torch.clone), (ops.elu_dropout, functional.elu)]
+)
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
+def test_dropout_uses_one_mask_forwards_and_backwards(backend, op, activation, rate):
+    x = torch.randn(400, 500, requires_grad=True)
+    out = op(x, rate, True)
+    kept = out != 0
+    assert kept.float().mean() == pytest.approx(1 - rate, abs=0.005)
+    assert_same_values_and_gradients(lambda _: out, lambda x: activation(x) * kept / (1 - rate), [x])
+
+
+def test_dropout_masks_are_seeded_and_independent(backend):
+    def mask():
+        return ops.dropout(torch.ones(2**18), 0.5, True) - 1
+
+    first, second = mask(), mask()
+    torch.manual_seed(0)
+    assert torch.equal(mask(), first)
+    for other in [second, *(first.roll(lag) for lag in (1, 2, 8, 64, 512, 2**16))]:
+        assert abs((first * other).mean()) < 0.01  # five standard deviations
+
+
+def test_a_wrong_shape_is_refused_before_it_reaches_a_kernel():
+    with pytest.raises(ValueError, match="x has shape"):
+        ops.neighbour_sum(skewed_block(), torch.ones(SOURCES - 1, 1, 4))
+
+
+def test_a_gpu_defaults_to_the_torch_back_end():
+    assert choose_backend(None, torch.device("cuda")) == "torch"
+    with pytest.raises(HGBError, match="--backend torch"):
+        choose_backend("fused", torch.device("cuda"))
+
+
+def test_a_broken_dgl_gets_a_message_with_the_fix(tmp_path):
+    (tmp_path / "dgl.py").write_text("raise FileNotFoundError('Cannot find DGL C++ graphbolt library')")
+    command = [sys.executable, "-m", "hgb", "run", "--model", "gcn", "--dataset", "demo", "--backend", "dgl"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "pip install dgl==1.1.3" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,52 @@
+import math
+
+import pytest
+import torch
+
+from hgb import HGBError
+from hgb.core.config import Training
+from hgb.training.loop import train
+from hgb.training.pipeline import Pipeline, finite
+
+
+class Scripted(Pipeline):
+    """Its validation losses are given. Adam raises its one weight by lr at every step."""
+
+    def __init__(self, losses, steps=1):
+        super().__init__()
+        self.weight, self.losses, self.steps = torch.nn.Parameter(torch.zeros(())), iter(losses), steps
+
+    def training_losses(self):
+        for _ in range(self.steps):
+            assert self.training
+            yield -self.weight
+
+    def validation_loss(self):
+        assert not self.training
+        return next(self.losses)
+
+
+def run(losses, **settings):
+    pipeline = Scripted(losses)
+    history = train(pipeline, Training(lr=1, weight_decay=0, **settings), "")
+    return len(history.epoch_seconds), history.best_epoch, round(pipeline.weight.item())
+
+
+def test_stops_after_patience_and_restores_the_best_weights():
+    assert run([5, 6, 4, 7, 8, 1], patience=2) == (5, 3, 3)
+
+
+def test_a_tie_is_progress():
+    assert run([5, 6, 5, 6, 6], patience=2) == (5, 3, 3)
+
+
+def test_the_best_weights_are_restored_at_the_epoch_limit_too():
+    assert run([5, 4, 6], epochs=3) == (3, 2, 2)
+
+
+def test_nan_is_never_the_best():
+    assert run([5, math.nan, math.nan], patience=2) == (3, 1, 1)
+    with pytest.raises(HGBError, match="diverged"):
+        run([math.nan, math.inf], patience=2)
+    with pytest.raises(HGBError, match="not finite"):
+        finite(torch.tensor([0, math.nan]))
