@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -43,3 +44,9 @@ class Graph:
         """The relation's heads and tails as global ids."""
         heads, tails = self.edges[relation]
         return heads + self.offsets[relation.head], tails + self.offsets[relation.tail]
+
+    def undirected(self) -> sparse.csr_array:
+        """Boolean, by global id: whether any relation joins two nodes, in either direction."""
+        ends = np.concatenate([np.zeros((2, 0), np.int64), *map(self.global_edges, self.edges)], axis=1)
+        stored = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.total_nodes,) * 2)
+        return stored + stored.T

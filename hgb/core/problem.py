@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
+import numpy as np
+
 from hgb.core.graph import Array, Graph
 
 
@@ -15,6 +17,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.queries)
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(
+            np.concatenate([self.queries, other.queries]), np.concatenate([self.targets, other.targets])
+        )
 
     def take(self, rows: Array) -> "Examples":
         return Examples(self.queries[rows], self.targets[rows])

@@ -1,0 +1,79 @@
+"""HGB's 2-hop negatives: unlinked pairs that share a neighbour."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Graph, Relation
+
+_ENTRIES_PER_CHUNK = 2**22
+
+
+class Negatives(NamedTuple):
+    pairs: Array  # [2, pairs], by ids within the relation's types
+    kind: Literal["two_hop", "uniform"]
+
+
+def draw_negatives(
+    graph: Graph, relation: Relation, heads: Array, random: np.random.RandomState
+) -> Negatives:
+    """One unlinked tail for each entry of `heads`, with replacement. `graph` must hold the positives.
+
+    Tails are two hops from their head, and a head that has none gets no pair. If no head has any, as in
+    a pure user-item graph, tails are uniform over the nodes that the head is not linked to.
+    """
+    adjacency = graph.undirected()
+    first_tail, tail_count = graph.offsets[relation.tail], graph.num_nodes[relation.tail]
+    distinct, counts = np.unique(heads, return_counts=True)
+    first_hop = adjacency[distinct + graph.offsets[relation.head]]
+    second_hop = adjacency[:, first_tail : first_tail + tail_count]
+    barred = first_hop[:, first_tail : first_tail + tail_count]
+    if relation.head == relation.tail:
+        itself = (np.ones(len(distinct), bool), (np.arange(len(distinct)), distinct))
+        barred = barred + sparse.csr_array(itself, shape=barred.shape)
+
+    drawn = []
+    for rows in _chunks(np.minimum(first_hop @ np.diff(second_hop.indptr).astype(np.int64), tail_count)):
+        pools = ((first_hop[rows] @ second_hop) > barred[rows]).sorted_indices()
+        sizes = np.diff(pools.indptr)
+        row = np.repeat(np.arange(len(sizes)), counts[rows] * (sizes > 0))
+        tails = pools.indices[pools.indptr[row] + _below(sizes[row], random)]
+        drawn.append(np.stack([distinct[rows][row], tails]))
+    pairs = np.concatenate(drawn, axis=1)
+    if pairs.size:
+        return Negatives(pairs, "two_hop")
+
+    row, tails = _uniform(barred.sorted_indices(), counts, random)
+    if len(row) == 0:
+        raise HGBError(
+            f"The heads of {relation} are linked to every {relation.tail}, so there are no negatives."
+        )
+    return Negatives(np.stack([distinct[row], tails]), "uniform")
+
+
+def _chunks(sizes: Array) -> Iterator[slice]:
+    """Runs of rows whose sizes add up to about one chunk, so that the squared adjacency never exists whole."""
+    starts = np.unique(np.cumsum(sizes) // _ENTRIES_PER_CHUNK, return_index=True)[1]
+    yield from map(slice, starts, [*starts[1:], len(sizes)])
+
+
+def _below(limits: Array, random: np.random.RandomState) -> Array:
+    # One number per draw, whatever its limit, so that the chunk size cannot change the result.
+    return (random.random_sample(len(limits)) * limits).astype(np.int64)
+
+
+def _uniform(barred: sparse.csr_array, counts: Array, random: np.random.RandomState) -> tuple[Array, Array]:
+    """For each row, `counts` columns that are not barred, found without listing the free ones."""
+    width, taken = barred.shape[1], np.diff(barred.indptr)
+    row = np.repeat(np.arange(len(counts)), counts * (taken < width))
+    ranks = _below(width - taken[row], random)
+    # The free column of rank k lies past every barred one that has at most k free columns before it.
+    owner = np.repeat(np.arange(len(counts)), taken)
+    free_before = barred.indices - (np.arange(barred.nnz) - barred.indptr[owner])
+    skipped = (
+        np.searchsorted(owner * width + free_before, row * width + ranks, side="right") - barred.indptr[row]
+    )
+    return row, ranks + skipped
