@@ -41,8 +41,7 @@ def info(dataset: str, as_json: bool) -> None:
         click.echo(json.dumps(facts, indent=2))
         return
     tables = [_table(facts.pop("node_types")), _table(facts.pop("relations"))]
-    facts["classes"] = ", ".join(f"{i} {name}" for i, name in enumerate(facts["classes"]))
-    rows = [(key.replace("_", " "), value) for key, value in facts.items() if value is not None]
+    rows = [(key.replace("_", " "), _cell(value)) for key, value in facts.items() if value is not None]
     click.echo("\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *tables]))
 
 
@@ -62,13 +61,19 @@ def fetch(names: tuple[str, ...]) -> None:
 def queries(name: str) -> None:
     """Print the test items to predict, without answers.
 
-    Add a tab and the predicted class to each row to get a file for `hgb evaluate`.
+    Add a tab and the predicted class or score to each row to get a file for `hgb evaluate`.
     """
     from hgb.datasets import load_dataset
-    from hgb.datasets.hgb_format.labels import query_rows
+    from hgb.evaluation.predictions import prediction_format
 
-    dataset = load_dataset(name)
-    click.echo("\n".join(query_rows(dataset.graph, dataset.task, dataset.queries)))
+    click.echo("\n".join(prediction_format(load_dataset(name)).query_rows()))
+
+
+def _cell(value: Any) -> Any:
+    """Lists and mappings of names, as `id name` pairs."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    return ", ".join(f"{i} {name}" for i, name in value.items()) if isinstance(value, dict) else value
 
 
 def _table(rows: list[dict[str, Any]]) -> str:

@@ -4,18 +4,39 @@ import json
 
 import click
 
+HGB_RUNS = 5
+
 
 @click.command()
-@click.option("--dataset", required=True, metavar="D", help="A registered name, or a folder or zip.")
+@click.option(
+    "--dataset", metavar="D", help="A registered name, or a folder or zip. A submission zip needs none."
+)
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False)
 )
-def evaluate(dataset: str, files: tuple[str, ...]) -> None:
-    """Score prediction files, one per run, and print JSON.
+def evaluate(dataset: str | None, files: tuple[str, ...]) -> None:
+    """Score prediction files, one per run, or a zip of <dataset>_<run>.txt files, and print JSON.
 
-    A file has one tab-separated row per test node: id, name (may be empty), node type, class.
-    On a multi-label dataset the class column is a comma-separated list, which may be empty.
+    \b
+    A file has one tab-separated row per test item, or is CSV with a header:
+      nodes: id, name (may be empty), type, class (multi-label: a comma list)
+      links: head, tail, relation, score
     """
     from hgb.evaluation import Evaluator
+    from hgb.evaluation.submission import evaluate_submission
 
-    click.echo(json.dumps(Evaluator(dataset).evaluate(*files), indent=2))
+    if any(file.lower().endswith(".zip") for file in files):
+        if len(files) > 1:
+            raise click.UsageError("Give one submission zip alone, or prediction files without a zip.")
+        results = evaluate_submission(files[0], dataset)
+        document = {"results": results}
+    elif dataset is None:
+        raise click.UsageError("Name the dataset of these files with --dataset D, or give a submission zip.")
+    else:
+        document = Evaluator(dataset).evaluate(*files)
+        results = [document]
+    for result in results:
+        if (runs := len(result["runs"])) != HGB_RUNS:
+            counted = "1 run" if runs == 1 else f"{runs} runs"
+            click.echo(f"{result['dataset']} has {counted}; HGB's protocol asks for {HGB_RUNS}.", err=True)
+    click.echo(json.dumps(document, indent=2))

@@ -1,9 +1,9 @@
 """Reading tab-separated text the same way however an editor saved it."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import IO
+from typing import IO, TypeAlias
 
 from hgb.core.errors import FileFormatError
 
@@ -11,36 +11,47 @@ MAX_LINE_CHARACTERS = 2**24
 MAX_DIGITS = 18  # fits int64
 PADDING = ' "\xa0'  # around numbers; spreadsheets quote any cell that holds a comma
 
+Rows: TypeAlias = Iterator[tuple[int, list[str]]]  # line number, cells
 
-def read_rows(stream: IO[bytes], file: str, columns: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and cells. The last column may be left out, and then reads as empty.
 
-    This is not CSV: names hold unpaired quotes, so only tabs and line ends separate cells.
-    """
-    line, rows = 0, 0
+def read_rows(stream: IO[bytes], file: str, columns: tuple[str, ...]) -> Rows:
+    """Each row's line number and cells. The last column may be left out, and then reads as empty."""
+    return split_rows(read_lines(stream, file), file, columns)
+
+
+def read_lines(stream: IO[bytes], file: str) -> Iterator[tuple[int, str]]:
+    """The number and text of each line that is not blank, without trailing white space."""
+    line = 0
     try:
         with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
             for line, content in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
                 if len(content) == MAX_LINE_CHARACTERS:
                     raise FileFormatError(file, line, f"reaches the limit of {len(content):,} characters.")
-                cells = content.rstrip().split("\t")
-                if cells == [""]:
-                    continue
-                if len(cells) == len(columns) - 1:
-                    cells.append("")
-                if len(cells) != len(columns):
-                    raise FileFormatError(
-                        file,
-                        line,
-                        f"expected {len(columns)} columns ({', '.join(columns)}) but found {len(cells)} in "
-                        f"{quoted(content.rstrip())}. Separate columns with one tab each, and use no header.",
-                    )
-                rows += 1
-                yield line, cells
+                if content := content.rstrip():
+                    yield line, content
     except UnicodeDecodeError as error:
         line += 1 + error.object.count(b"\n", 0, error.start)
         raise FileFormatError(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
-    if not rows:
+
+
+def split_rows(
+    lines: Iterable[tuple[int, str]], file: str, columns: tuple[str, ...], advice: str = ", and use no header"
+) -> Rows:
+    """This is not CSV: names hold unpaired quotes, so only tabs and line ends separate cells."""
+    line = None
+    for line, content in lines:
+        cells = content.split("\t")
+        if len(cells) == len(columns) - 1:
+            cells.append("")
+        if len(cells) != len(columns):
+            raise FileFormatError(
+                file,
+                line,
+                f"expected {len(columns)} columns ({', '.join(columns)}) but found {len(cells)} in "
+                f"{quoted(content)}. Separate columns with one tab each{advice}.",
+            )
+        yield line, cells
+    if line is None:
         raise FileFormatError(file, None, f"the file is empty. It needs rows of {', '.join(columns)}.")
 
 
@@ -51,7 +62,8 @@ def read_index(cell: str, what: str, file: str, line: int) -> int:
         return int(digits)
     if digits.removeprefix("-").isdigit() and digits.isascii():
         raise FileFormatError(file, line, f"{what} {quoted(cell)} is out of range. Ids count up from 0.")
-    fix = "Write it in plain digits" + (", and use no header." if line == 1 else ".")
+    is_header = line == 1 and digits[:1].isalpha()
+    fix = "Write it in plain digits" + (", and use no header." if is_header else ".")
     raise FileFormatError(file, line, f"{what} {quoted(cell)} is not an integer. {fix}")
 
 

@@ -8,7 +8,7 @@ import json
 import logging
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,13 +19,13 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Features, Graph, Relation
 from hgb.core.problem import Examples
 from hgb.datasets.content import Content, PublicPart
-from hgb.datasets.files import ZIP_ERRORS
 from hgb.datasets.home import lock_for
-from hgb.tasks.node_classification import NodeClassification
+from hgb.datasets.zips import ZIP_ERRORS
+from hgb.tasks import TASKS
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 1  # raise it whenever the layout, or what a reader makes of a file, changes
+CACHE_VERSION = 2  # raise it whenever the layout, or what a reader makes of a file, changes
 PUBLIC = Path("public", "data.npz")
 SEALED = Path("sealed", "answers.npz")
 CSR_ARRAYS = ("data", "indices", "indptr")
@@ -44,7 +44,7 @@ class CacheEntry:
         return self._get(PUBLIC, _decode_public)
 
     def sealed_answers(self, fingerprint: str) -> Examples:
-        """The test examples, sorted by id. Only hgb.evaluation may call this."""
+        """The test examples, sorted by query. Only hgb.evaluation may call this."""
 
         def decode(header: Header, arrays: Arrays) -> Examples:
             if header["fingerprint"] != fingerprint:
@@ -120,7 +120,8 @@ def _encode_public(public: PublicPart) -> tuple[Header, Arrays]:
             arrays |= {f"features{i}.{name}": getattr(features, name) for name in CSR_ARRAYS}
     header = {
         "fingerprint": public.fingerprint,
-        "task": {"target": task.target, "classes": task.classes, "multi_label": task.multi_label},
+        "task": {"name": task.name, **asdict(task)},
+        "provenance": dict(public.provenance),
         "num_nodes": dict(graph.num_nodes),
         "relations": list(graph.edges),
         "features": layouts,
@@ -141,8 +142,9 @@ def _decode_public(header: Header, arrays: Arrays) -> PublicPart:
     task = header["task"]
     return PublicPart(
         fingerprint=header["fingerprint"],
-        task=NodeClassification(task["target"], tuple(task["classes"]), task["multi_label"]),
+        task=TASKS[task["name"]].from_json(task),
         graph=Graph(header["num_nodes"], edges, features),
         labelled=Examples(arrays["labelled.queries"], arrays["labelled.targets"]),
         queries=arrays["queries"],
+        provenance=header["provenance"],
     )

@@ -1,7 +1,9 @@
 """A dataset's parsed content, and its fingerprint."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +11,7 @@ from scipy import sparse
 
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples
-from hgb.tasks.node_classification import NodeClassification
+from hgb.tasks import AnyTask
 
 MAX_SPARSE_DENSITY = 0.25
 QUERY_ORDER_SEED = 0
@@ -20,25 +22,28 @@ class PublicPart:
     """Everything but the test answers."""
 
     fingerprint: str
-    task: NodeClassification
+    task: AnyTask
     graph: Graph
     labelled: Examples
     queries: Array
+    provenance: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Content:
     """What a reader or generator gives. Edges and examples are sorted, so file order leaves no trace."""
 
-    task: NodeClassification
+    task: AnyTask
     graph: Graph
     labelled: Examples
     test: Examples
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # how the test items were chosen
 
     def public_part(self) -> PublicPart:
-        # Shuffled, because ids in ascending order can follow the classes.
-        queries = np.random.RandomState(QUERY_ORDER_SEED).permutation(self.test.queries)
-        return PublicPart(self.fingerprint(), self.task, self.graph, self.labelled, queries)
+        # Shuffled, because ids in ascending order can follow the classes. Distinct, because only negative
+        # pairs repeat.
+        queries = np.random.RandomState(QUERY_ORDER_SEED).permutation(np.unique(self.test.queries, axis=0))
+        return PublicPart(self.fingerprint(), self.task, self.graph, self.labelled, queries, self.provenance)
 
     def fingerprint(self) -> str:
         """SHA-256 of the numbers alone. Results compare by it, so what it covers must never change."""
@@ -62,7 +67,7 @@ class Content:
                 add(rows.indptr)
                 add(rows.indices)
                 add(rows.data, "<f4")
-        add([type_id(self.task.target), len(self.task.classes), self.task.multi_label])
+        add(self.task.identity(self.graph))
         for examples in (self.labelled, self.test):
             add(examples.queries)
             add(examples.targets)

@@ -10,10 +10,10 @@ from pathlib import Path
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.datasets.download import download
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format import NODES, TEST_LABELS
+from hgb.datasets.hgb_format import NODES
 from hgb.datasets.home import home, lock_for
 from hgb.datasets.registry import DatasetSpec
-from hgb.datasets.releases import refuse_defective_release
+from hgb.datasets.releases import check_counts, refuse_defective_release
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,8 @@ def _sources(spec: DatasetSpec) -> list[tuple[str, bool]]:
     if mirror := os.environ.get("HGB_MIRROR"):
         base = f"{mirror.rstrip('/')}/{spec.name}"
         return [(f"{base}.zip", True), (base, False)]
-    return [(address, True) for address in spec.archives]
+    folders = [(base.rstrip("/"), False) for base in spec.file_bases]
+    return [(address, True) for address in spec.archives] + folders
 
 
 def _land(spec: DatasetSpec, address: str, zipped: bool, target: Path) -> None:
@@ -83,13 +84,14 @@ def _scratch_folder(path: Path) -> Iterator[Path]:
 def _verified(spec: DatasetSpec, path: Path) -> DatasetFiles:
     # Each file is hashed, not the archive, so that a mirror may zip them in its own way.
     files = DatasetFiles(path, NODES)
-    if TEST_LABELS in files:
-        refuse_defective_release(files)
+    refuse_defective_release(files)
     files.require(spec.files)
     for file, expected in spec.files.items():
-        if (found := files.sha256(file)) != expected:
+        if expected is not None and (found := files.sha256(file)) != expected:
             cause = f"its SHA-256 is {found}, but the official file's is {expected}."
             raise FileFormatError(files.describe(file), None, cause)
+    if spec.known_by_counts_only:
+        check_counts(spec, files)
     return files
 
 
@@ -98,8 +100,8 @@ def _how_to_get(spec: DatasetSpec, failures: list[FileFormatError], destination:
         f"Could not get {spec.name}:",
         *(f"  {failure}" for failure in failures),
         "Download it yourself from",
-        *(f"  {address}" for address in spec.archives),
-        f"and save it as {destination}",
+        *(f"  {address}" for address in [*spec.archives, *spec.file_bases, spec.manual] if address),
+        f"and save it as {destination}, or its files in {destination.with_suffix('')}",
     ]
     if os.environ.get("HGB_MIRROR"):
         lines.append("HGB_MIRROR is set, so those addresses were not tried. Unset it to try them.")

@@ -2,21 +2,16 @@
 
 import hashlib
 import io
-import lzma
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from hgb.core.errors import FileFormatError
+from hgb.datasets.zips import open_member, zip_members
 
 MAX_ZIP_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 8 * 10**9
-
-# RuntimeError stands for a password, or for a compression method that zipfile lacks.
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
 class DatasetFiles:
@@ -39,6 +34,9 @@ class DatasetFiles:
     def __contains__(self, name: str) -> bool:
         return name in self._members
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._members))
+
     def describe(self, name: str) -> str:
         """The file's place, for messages."""
         return str(self.path / self._members.get(name, name))
@@ -50,18 +48,9 @@ class DatasetFiles:
                 str(self.path), None, f"{', '.join(missing)} not found. The dataset needs {', '.join(names)}."
             )
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
-        if not self._zipped:
-            with (self.path / self._members[name]).open("rb") as file:
-                yield file
-            return
-        try:
-            with zipfile.ZipFile(self.path) as archive, archive.open(self._members[name]) as member:
-                yield member
-        except (*ZIP_ERRORS, OSError, UnicodeDecodeError) as error:  # from a damaged offset or name
-            cause = f"cannot be read from the zip ({error}). Get a fresh copy, or unpack it yourself."
-            raise FileFormatError(self.describe(name), None, cause) from None
+    def open(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        member = self._members[name]
+        return open_member(self.path, member) if self._zipped else (self.path / member).open("rb")
 
     def sha256(self, name: str) -> str:
         with self.open(name) as stream:
@@ -75,25 +64,5 @@ def _folder_members(folder: Path, anchor: str) -> list[str]:
 
 
 def _zip_members(path: Path) -> list[str]:
-    def refuse(cause: str) -> FileFormatError:
-        return FileFormatError(str(path), None, cause)
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-    except (*ZIP_ERRORS, UnicodeDecodeError):
-        raise refuse("is not a complete zip file. A dataset is a folder or a zip in HGB format.") from None
-    if len(members) > MAX_ZIP_MEMBERS or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise refuse(
-            f"is over the limit for zips ({MAX_ZIP_MEMBERS:,} files, {MAX_UNPACKED_BYTES / 1e9:g} GB "
-            "unpacked). If you trust it, unpack it and give the folder."
-        )
-    seen: set[str] = set()
-    for member in members:
-        place = PureWindowsPath(member.filename)  # knows both kinds of slash, and drive letters
-        if place.anchor or ".." in place.parts:
-            raise refuse(f"the name {member.filename!r} points outside the zip. Get another copy.")
-        if not member.is_dir() and place.as_posix() in seen:
-            raise refuse(f"holds {member.filename!r} twice. Zip the dataset again with one copy of it.")
-        seen.add(place.as_posix())
-    return [member.filename for member in members if not member.is_dir()]
+    expected = "A dataset is a folder or a zip in HGB format."
+    return zip_members(path, MAX_ZIP_MEMBERS, MAX_UNPACKED_BYTES, expected)

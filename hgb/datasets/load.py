@@ -17,13 +17,11 @@ from hgb.datasets.cache import CacheEntry
 from hgb.datasets.content import Content, PublicPart
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format import DATA_FILES, INFO, NODES, read_content
+from hgb.datasets.hgb_format import NODES, find_task, parsed_files, read_content
 from hgb.datasets.home import home
 from hgb.datasets.registry import DatasetSpec, registry
 
 logger = logging.getLogger(__name__)
-
-PARSED_FILES = (*DATA_FILES, INFO)
 
 
 def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
@@ -32,7 +30,7 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
     A string that spells a registered name means that set, even if a folder has the same name.
     """
     text = os.fspath(name_or_path)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown ~name)
+    path = _as_path(text)
     if isinstance(name_or_path, str) and (name := find_name(text, registry())):
         if path.exists():
             logger.info("Using the registered %s. For the local folder, write ./%s", name, text)
@@ -44,8 +42,38 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
     return _load_registered(registry()[require_name("dataset", text, registry())])
 
 
+def open_for_audit(name_or_path: str | os.PathLike[str]) -> Dataset:
+    """Like `load_dataset`, but also opens a defective release, a misnamed folder or overlapping splits.
+
+    Such a dataset has its `defect` set, and cannot be scored.
+    """
+    try:
+        return load_dataset(name_or_path)
+    except HGBError as refusal:
+        text = os.fspath(name_or_path)
+        is_registered = isinstance(name_or_path, str) and find_name(text, registry())
+        if is_registered or not text or not _as_path(text).exists():
+            raise
+        defect = str(refusal)
+    path = _as_path(text)
+    hashes = _file_hashes(DatasetFiles(path, NODES))
+    # An entry of its own, or `load_dataset` would find content in the cache that its reader refuses.
+    build = partial(_build_path, path.absolute(), hashes, allow_overlap=True)
+    entry = _cache_entry({**hashes, "for audit": None}, build)
+    return replace(_dataset(_name_of(path), None, entry.public_part(), entry), defect=defect)
+
+
+def _as_path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown ~name)
+
+
+def _name_of(path: Path) -> str:
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would trade a link's name for its target's)
+    return absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
+
+
 def _load_registered(spec: DatasetSpec) -> Dataset:
-    hashes = {file: spec.files[file] for file in PARSED_FILES if file in spec.files}
+    hashes = {file: spec.files[file] for file in parsed_files(spec.files, spec.task) if spec.files[file]}
     entry = _cache_entry(hashes or {spec.name: spec.fingerprint}, partial(_build_registered, spec))
     public = entry.public_part()
     if spec.fingerprint not in (None, public.fingerprint):
@@ -63,24 +91,22 @@ def _build_registered(spec: DatasetSpec) -> Content:
 
     files = fetch(spec)
     logger.info("Parsing %s; later loads use the cache.", spec.name)
-    return read_content(files)
+    return read_content(files, spec.task)
 
 
 def _load_path(path: Path) -> Dataset:
     files = DatasetFiles(path, NODES)
-    files.require(DATA_FILES)
-    releases.refuse_defective_release(files)
     hashes = _file_hashes(files)
-    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would trade a link's name for its target's)
+    releases.refuse_defective_release(files)
+    releases.refuse_official_without_pairs(files, hashes)
     entry = _cache_entry(hashes, partial(_build_path, path.absolute(), hashes))
-    public = entry.public_part()
-    name = absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
+    public, name = entry.public_part(), _name_of(path)
     return _dataset(name, releases.identify(name, public.fingerprint, hashes), public, entry)
 
 
-def _build_path(path: Path, hashes: Mapping[str, str]) -> Content:
+def _build_path(path: Path, hashes: Mapping[str, str], allow_overlap: bool = False) -> Content:
     files = DatasetFiles(path, NODES)
-    content = read_content(files)
+    content = read_content(files, find_task(files), allow_overlap)
     if _file_hashes(files) != hashes:
         raise HGBError(f"{path} has changed since it was opened. Load the dataset again.")
     return content
@@ -88,7 +114,7 @@ def _build_path(path: Path, hashes: Mapping[str, str]) -> Content:
 
 def _file_hashes(files: DatasetFiles) -> dict[str, str]:
     # Sizes and times would be quicker to compare, but an edit can keep both.
-    return {file: files.sha256(file) for file in PARSED_FILES if file in files}
+    return {file: files.sha256(file) for file in parsed_files(files, find_task(files))}
 
 
 def _cache_entry(source: Mapping[str, str | None], build: Callable[[], Content]) -> CacheEntry:
@@ -99,9 +125,10 @@ def _cache_entry(source: Mapping[str, str | None], build: Callable[[], Content])
 def _dataset(name: str, spec: DatasetSpec | None, public: PublicPart, entry: CacheEntry) -> Dataset:
     if spec is not None:
         public = _with_registered_names(public, spec)
+    origin = spec.origin if spec else "user"
     return Dataset(
         name=name,
-        origin=spec.origin if spec else "user",
+        origin=origin,
         official_name=spec.name if spec else None,
         fingerprint=public.fingerprint,
         task=public.task,
@@ -109,6 +136,7 @@ def _dataset(name: str, spec: DatasetSpec | None, public: PublicPart, entry: Cac
         labelled=public.labelled,
         queries=public.queries,
         cache=entry,
+        provenance={"data": origin, **public.provenance},
     )
 
 
@@ -120,7 +148,7 @@ def _with_registered_names(public: PublicPart, spec: DatasetSpec) -> PublicPart:
     found = (
         list(old.num_nodes.values()),
         [(names.get(r.head), names.get(r.tail)) for r in old.edges],
-        len(public.task.classes),
+        len(public.task.describe().get("classes", ())),
     )
     if found != (list(spec.node_types.values()), [(r.head, r.tail) for r in relations], len(spec.classes)):
         raise HGBError(
@@ -132,5 +160,4 @@ def _with_registered_names(public: PublicPart, spec: DatasetSpec) -> PublicPart:
         edges=dict(zip(relations, old.edges.values(), strict=True)),
         features={names[node_type]: features for node_type, features in old.features.items()},
     )
-    task = replace(public.task, target=names[public.task.target], classes=tuple(spec.classes))
-    return replace(public, graph=graph, task=task)
+    return replace(public, graph=graph, task=public.task.renamed(old, graph, spec.classes))

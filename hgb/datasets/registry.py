@@ -19,14 +19,21 @@ class DatasetSpec:
     terms: str
     node_types: Mapping[str, int]  # name: count, in id order
     relations: Mapping[str, int]  # head-name-tail: count, in id order
-    classes: Sequence[str]
+    classes: Sequence[str] = ()
+    test_links: int | None = None
     cite: str | None = None
     fingerprint: str | None = None  # None where only the files' hashes are known
     generator: str | None = None  # a function of hgb.datasets.synthetic, in place of files
     archives: Sequence[str] = ()
-    files: Mapping[str, str] = field(default_factory=dict)  # name: SHA-256
+    file_bases: Sequence[str] = ()  # addresses of folders that serve each file
+    manual: str | None = None  # a page from which a person can download it
+    files: Mapping[str, str | None] = field(default_factory=dict)  # name: SHA-256, or None if not known
     test_labels: str | None = None  # see releases.test_labels_digest
     defective_test_labels: Mapping[str, str] = field(default_factory=dict)  # digest: which release it is
+
+    @property
+    def known_by_counts_only(self) -> bool:
+        return None in self.files.values()
 
 
 @cache

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import find_name
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format import DATA_FILES, TEST_LABELS
+from hgb.datasets.hgb_format import LAYOUTS, TEST_LABELS, read_content
 from hgb.datasets.hgb_format.labels import read_labels
+from hgb.datasets.hgb_format.pairs import PAIR_FILE
+from hgb.datasets.home import home
 from hgb.datasets.registry import DatasetSpec, registry
 
 OLD_RELEASE_MARK = f"{TEST_LABELS}_full"
@@ -22,6 +24,8 @@ def test_labels_digest(files: DatasetFiles) -> str:
 
 
 def refuse_defective_release(files: DatasetFiles) -> None:
+    if TEST_LABELS not in files:
+        return
     digest = test_labels_digest(files)
     specs = registry().values()
     for spec in specs:
@@ -41,16 +45,53 @@ def refuse_defective_release(files: DatasetFiles) -> None:
         )
 
 
+def refuse_official_without_pairs(files: DatasetFiles, file_hashes: Mapping[str, str]) -> None:
+    """Drawing other negatives for an official graph would give scores that look official and are not."""
+    if any(map(PAIR_FILE.fullmatch, files)):
+        return
+    for spec in registry().values():
+        pair_files = list(filter(PAIR_FILE.fullmatch, spec.files))
+        if pair_files and _has_files_of(spec, file_hashes):
+            raise FileFormatError(
+                str(files.path),
+                None,
+                f"holds {spec.name} without its frozen test pairs, {', '.join(pair_files)}. Add them, "
+                f"or give the name {spec.name} alone to get the registered set.",
+            )
+
+
+def check_counts(spec: DatasetSpec, files: DatasetFiles) -> None:
+    """All that can be verified of a set whose hashes are not known."""
+    content = read_content(files, spec.task)
+    graph = content.graph
+    counts: list[tuple[str, object, object]] = [
+        ("nodes by type", list(graph.num_nodes.values()), list(spec.node_types.values())),
+        ("edges by relation", [each.shape[1] for each in graph.edges.values()], [*spec.relations.values()]),
+    ]
+    if spec.test_links is not None:
+        counts.append(("test links", int(content.test.targets.sum()), spec.test_links))
+    for what, found, expected in counts:
+        if found != expected:
+            cause = f"has {found} {what}, but the official {spec.name} has {expected}."
+            raise FileFormatError(str(files.path), None, cause)
+
+
 def identify(name: str, fingerprint: str, file_hashes: Mapping[str, str]) -> DatasetSpec | None:
     """The registered set that has this content. Other content may not go by a registered name."""
 
     def matches(spec: DatasetSpec) -> bool:
         if spec.fingerprint is not None:
             return spec.fingerprint == fingerprint
-        return all(file_hashes[file] == spec.files.get(file) for file in DATA_FILES)
+        return _has_files_of(spec, file_hashes)
 
     found = next(filter(matches, registry().values()), None)
     claimed = find_name(name, registry())
+    if claimed is not None and registry()[claimed].known_by_counts_only:
+        raise HGBError(
+            f"The dataset at this path is named {name}, but no hash of the registered {claimed} is known to "
+            f"tell whether it is that set. If it is, move it into {home() / 'manual'} as {claimed} or "
+            f"{claimed}.zip, and give the name {claimed} alone. Rename it otherwise (say, to my-{name})."
+        )
     if claimed is not None and (found is None or found.name != claimed):
         raise HGBError(
             f"The dataset at this path is named {name}, but its content is not that of the registered "
@@ -58,3 +99,8 @@ def identify(name: str, fingerprint: str, file_hashes: Mapping[str, str]) -> Dat
             f"(say, to my-{name}), or give the name {claimed} alone to get the registered set."
         )
     return found
+
+
+def _has_files_of(spec: DatasetSpec, file_hashes: Mapping[str, str]) -> bool:
+    required = LAYOUTS[spec.task].required
+    return all(file in file_hashes and file_hashes[file] == spec.files.get(file) for file in required)

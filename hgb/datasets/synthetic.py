@@ -9,9 +9,12 @@ from scipy import sparse
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Examples
 from hgb.datasets.content import Content, compact, sorted_edges
+from hgb.datasets.frozen_pairs import with_drawn_negatives
+from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
 FIELDS = ("algebra", "biology", "chemistry", "dynamics")
+TASTES = 6
 
 
 def bibliography() -> Content:
@@ -19,15 +22,6 @@ def bibliography() -> Content:
     random = np.random.RandomState(0)
     counts = {"author": 600, "paper": 800, "term": 100, "venue": 12}
     fields = {name: random.permutation(count) % len(FIELDS) for name, count in counts.items()}
-
-    def link(head: str, tail: str, per_head: int, loyalty: float) -> Array:
-        """A share `loyalty` of the tails is drawn from the head's own field, the rest from anywhere."""
-        heads = np.repeat(np.arange(counts[head]), per_head)
-        by_field = np.argsort(fields[tail], kind="stable").reshape(len(FIELDS), -1)
-        near = by_field[fields[head][heads], random.randint(by_field.shape[1], size=len(heads))]
-        anywhere = random.randint(counts[tail], size=len(heads))
-        tails = np.where(random.random_sample(len(heads)) < loyalty, near, anywhere)
-        return np.unique(np.stack([heads, tails]), axis=1)
 
     def words(node_type: str, width: int, own: float, other: float) -> Array | sparse.csr_array:
         """A bag of words, in which a node uses those of its own field more often."""
@@ -41,7 +35,7 @@ def bibliography() -> Content:
         ("paper", "term", 3, 0.4),
         ("paper", "venue", 1, 0.8),
     ]:
-        heads, tails = link(head, tail, per_head, loyalty)
+        heads, tails = _loyal_links(fields[head], fields[tail], per_head, loyalty, random)
         edges[Relation(head, "to", tail)] = sorted_edges(heads, tails)
         edges[Relation(tail, "to", head)] = sorted_edges(tails, heads)
     features = {
@@ -59,3 +53,38 @@ def bibliography() -> Content:
         labelled=authors.take(np.sort(labelled)),
         test=authors.take(np.sort(test)),
     )
+
+
+def listening() -> Content:
+    """Users who mostly play the artists, and follow the users, of their own taste. No node has features."""
+    random = np.random.RandomState(0)
+    counts = {"user": 300, "artist": 270, "tag": 30}
+    tastes = {name: random.permutation(count) % TASTES for name, count in counts.items()}
+    plays, follows = Relation("user", "plays", "artist"), Relation("user", "follows", "user")
+    edges = {
+        relation: _loyal_links(tastes[relation.head], tastes[relation.tail], per_head, 0.9, random)
+        for relation, per_head in [(plays, 12), (follows, 6), (Relation("artist", "has", "tag"), 2)]
+    }
+    # One direction per pair, so that no test link has its reverse in the graph.
+    pairs = np.unique(np.sort(edges[follows], axis=0), axis=1)
+    pairs = pairs[:, pairs[0] != pairs[1]]
+    edges[follows] = sorted_edges(*np.where(random.random_sample(pairs.shape[1]) < 0.5, pairs, pairs[::-1]))
+
+    task, positives = LinkPrediction((plays, follows), (0, 1)), []
+    for relation in task.relations:
+        is_test = random.random_sample(edges[relation].shape[1]) < 0.2
+        positives.append(edges[relation][:, is_test])
+        edges[relation] = edges[relation][:, ~is_test]
+    return with_drawn_negatives(task, Graph(counts, edges, dict.fromkeys(counts)), positives)
+
+
+def _loyal_links(
+    head_groups: Array, tail_groups: Array, per_head: int, loyalty: float, random: np.random.RandomState
+) -> Array:
+    """A share `loyalty` of the tails is drawn from the head's own group, the rest from anywhere."""
+    heads = np.repeat(np.arange(len(head_groups)), per_head)
+    by_group = np.argsort(tail_groups, kind="stable").reshape(tail_groups.max() + 1, -1)
+    near = by_group[head_groups[heads], random.randint(by_group.shape[1], size=len(heads))]
+    anywhere = random.randint(len(tail_groups), size=len(heads))
+    tails = np.where(random.random_sample(len(heads)) < loyalty, near, anywhere)
+    return np.unique(np.stack([heads, tails]), axis=1)

@@ -1,15 +1,20 @@
 """Scoring predictions against a dataset's sealed test answers."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from hgb.core.errors import HGBError
+from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.problem import Examples
 from hgb.core.result import Result, make_result
 from hgb.datasets import Dataset, load_dataset
-from hgb.evaluation.predictions import check_predictions, read_predictions
+from hgb.evaluation.all_tails import ScoreTails, filtered_metrics
+from hgb.evaluation.predictions import prediction_format
+from hgb.tasks import LinkPrediction
 
 
 class Evaluator:
@@ -17,33 +22,63 @@ class Evaluator:
 
     def __init__(self, dataset: Dataset | str | os.PathLike[str]) -> None:
         self.dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+        if self.dataset.defect is not None:
+            raise HGBError(f"{self.dataset.name} can be audited, but not scored. {self.dataset.defect}")
+        self._format = prediction_format(self.dataset)
         self._answers = self.dataset.cache.sealed_answers(self.dataset.fingerprint)
 
     def score(self, predicted: ArrayLike, ids: ArrayLike | None = None) -> dict[str, float]:
         """One run's metrics.
 
-        `predicted` holds class ids [nodes], or for a multi-label set 0s and 1s [nodes, classes].
-        Its rows follow `dataset.queries`, unless `ids` gives those same values in another order.
+        `predicted` holds class ids [nodes], for a multi-label set 0s and 1s [nodes, classes], or for links
+        raw scores [pairs]. Its rows follow `dataset.queries`, unless `ids` gives those in another order.
         """
-        return self._score(check_predictions(self.dataset, predicted, ids))
+        return self._score(self._format.check(predicted, ids, self._answers.queries))
+
+    def rank_all_tails(self, score_tails: ScoreTails) -> dict[str, float]:
+        """Filtered MRR and Hits@10 of the test links against all tails of the right type.
+
+        `score_tails(position, heads)` returns scores [heads, tails] for `task.relations[position]`.
+        """
+        task = self.dataset.task
+        if not isinstance(task, LinkPrediction):
+            raise HGBError(f"{self.dataset.name} has no links to rank: it is a {task.name} dataset.")
+        return filtered_metrics(task, self.dataset.graph, self._answers, score_tails)
 
     def evaluate(self, *runs: str | os.PathLike[str] | ArrayLike) -> Result:
         """The result document for one or more runs, each a prediction file or an array as for `score`."""
         if not runs:
             raise HGBError("There is nothing to evaluate. Give at least one prediction file or array.")
+        return self.result([self._run(run) for run in runs])
+
+    def read_run(self, stream: IO[bytes], file: str) -> dict[str, Any]:
+        """Internal: one entry of a result's `runs`, from an open prediction file."""
+        return {"file": file, "test": self._score(self._format.read(stream, file, self._answers.queries))}
+
+    def result(self, runs: Sequence[dict[str, Any]]) -> Result:
+        """Internal: the result document for such entries."""
         return make_result(
             task=self.dataset.task.name,
             dataset=self.dataset.name,
             fingerprint=self.dataset.fingerprint,
-            runs=[self._run(run) for run in runs],
-            provenance={"data": self.dataset.origin},
+            runs=runs,
+            provenance=self.dataset.provenance,
         )
 
     def _run(self, run: str | os.PathLike[str] | ArrayLike) -> dict[str, Any]:
-        if isinstance(run, str | os.PathLike):
-            return {"file": os.fspath(run), "test": self._score(read_predictions(run, self.dataset))}
-        return {"test": self.score(run)}
+        if not isinstance(run, str | os.PathLike):
+            return {"test": self.score(run)}
+        file = os.fspath(run)
+        try:
+            with Path(file).open("rb") as stream:
+                return self.read_run(stream, file)
+        except OSError as error:
+            raise FileFormatError(
+                file, None, f"{error.strerror}. Give one prediction file per run."
+            ) from None
 
     def _score(self, predictions: Examples) -> dict[str, float]:
-        # Both sides are sorted by id, and the checks have shown that the ids are the same.
-        return self.dataset.task.score(self._answers, predictions.targets)
+        # Both sides are sorted, and the checks have shown that they differ only in the answers' repeats.
+        listed = self._answers.queries.reshape(len(self._answers), -1)
+        rows = np.cumsum(np.diff(listed, axis=0, prepend=listed[:1]).any(axis=1))
+        return self.dataset.task.score(self._answers, predictions.targets[rows])

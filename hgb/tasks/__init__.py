@@ -1,1 +1,15 @@
-"""Splits and scoring for each kind of task."""
+"""Splits and scoring for each kind of task.
+
+Beside `split` and `score`, a task says how a dataset stores, hashes, renames and describes it.
+"""
+
+from typing import TypeAlias
+
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.tasks.node_classification import NodeClassification
+
+AnyTask: TypeAlias = NodeClassification | LinkPrediction
+TASKS: dict[str, type[AnyTask]] = {
+    NodeClassification.name: NodeClassification,
+    LinkPrediction.name: LinkPrediction,
+}

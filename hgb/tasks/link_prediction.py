@@ -1,8 +1,9 @@
 """Link prediction on one or more target relations."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -72,6 +73,21 @@ class LinkPrediction:
         offsets = np.array([[graph.offsets[r.head], graph.offsets[r.tail]] for r in self.relations])
         heads, tails = (queries[:, 1:] + offsets[queries[:, 0]]).T
         return heads, tails
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(tuple(Relation(*names) for names in fields["relations"]), tuple(fields["relation_ids"]))
+
+    def identity(self, graph: Graph) -> list[int]:
+        """The task without its names, for the dataset's fingerprint."""
+        return [list(graph.edges).index(relation) for relation in self.relations]
+
+    def renamed(self, old: Graph, new: Graph, classes: Sequence[str]) -> Self:
+        """The task on `new`, which is `old` under other names. Links have no classes to name."""
+        return replace(self, relations=tuple(list(new.edges)[i] for i in self.identity(old)))
+
+    def describe(self) -> dict[str, Any]:
+        return {"targets": dict(zip(self.relation_ids, map(str, self.relations), strict=True))}
 
 
 def pairs_as_examples(pairs: list[Array], linked: bool) -> Examples:

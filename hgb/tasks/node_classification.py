@@ -1,7 +1,8 @@
 """Node classification, with one class or several per node."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -40,3 +41,19 @@ class NodeClassification:
 
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
         return (f1_scores if self.multi_label else single_label_f1_scores)(truth.targets, predicted)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(fields["target"], tuple(fields["classes"]), fields["multi_label"])
+
+    def identity(self, graph: Graph) -> list[int]:
+        """The task without its names, for the dataset's fingerprint."""
+        return [list(graph.num_nodes).index(self.target), len(self.classes), self.multi_label]
+
+    def renamed(self, old: Graph, new: Graph, classes: Sequence[str]) -> Self:
+        """The task on `new`, which is `old` under other names."""
+        target = dict(zip(old.num_nodes, new.num_nodes, strict=True))[self.target]
+        return replace(self, target=target, classes=tuple(classes))
+
+    def describe(self) -> dict[str, Any]:
+        return {"target": self.target, "classes": list(self.classes), "multi_label": self.multi_label}

@@ -8,7 +8,7 @@ import numpy as np
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples
-from hgb.core.text import PADDING, quoted, read_index, read_rows
+from hgb.core.text import PADDING, Rows, quoted, read_index, read_rows
 from hgb.tasks.node_classification import NodeClassification
 
 COLUMNS = ("id", "name", "type", "class")
@@ -60,8 +60,12 @@ class LabelFile:
 
 
 def read_labels(stream: IO[bytes], file: str) -> LabelFile:
+    return parse_labels(read_rows(stream, file, COLUMNS), file)
+
+
+def parse_labels(cells: Rows, file: str) -> LabelFile:
     rows: dict[int, LabelRow] = {}
-    for line, (id_cell, _, type_cell, class_cell) in read_rows(stream, file, COLUMNS):
+    for line, (id_cell, _, type_cell, class_cell) in cells:
         node = read_index(id_cell, "node id", file, line)
         if node in rows:
             cause = f"node id {node} is repeated from line {rows[node].line}. Give each node one row."

@@ -1,4 +1,4 @@
-"""link.dat: the typed edges."""
+"""link.dat and link.dat.test: the typed edges."""
 
 from array import array
 from typing import IO, NamedTuple
@@ -8,7 +8,6 @@ import numpy as np
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array
 from hgb.core.text import read_index, read_rows
-from hgb.datasets.content import sorted_edges
 
 COLUMNS = ("head", "tail", "relation", "weight")
 
@@ -16,7 +15,8 @@ COLUMNS = ("head", "tail", "relation", "weight")
 class Links(NamedTuple):
     head_type: int
     tail_type: int
-    edges: Array  # ids within each type
+    edges: Array  # ids within each type, sorted
+    lines: Array  # where each edge is in the file
 
 
 def read_links(stream: IO[bytes], file: str, node_counts: list[int]) -> dict[int, Links]:
@@ -52,6 +52,7 @@ def read_links(stream: IO[bytes], file: str, node_counts: list[int]) -> dict[int
                 f"from {head_type} to {tail_type} on line {lines[own[0]]}. Give each pair of types, and each "
                 "direction, a relation id of its own.",
             )
-        edges = sorted_edges(ends[own, 0] - offsets[head_type], ends[own, 1] - offsets[tail_type])
-        links[relation_id] = Links(head_type, tail_type, edges)
+        own = own[np.lexsort((ends[own, 1], ends[own, 0]))]
+        edges = np.stack([ends[own, 0] - offsets[head_type], ends[own, 1] - offsets[tail_type]])
+        links[relation_id] = Links(head_type, tail_type, edges, lines[own])
     return links

@@ -1,103 +1,51 @@
-"""Reading a whole dataset, and checking that its files agree with each other."""
+"""Which task a dataset's files are for, and which of them it reads."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from hgb.core.errors import FileFormatError
-from hgb.core.graph import Graph
 from hgb.datasets.content import Content
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format.info import class_names, read_info, relation_names, type_names
-from hgb.datasets.hgb_format.labels import LabelFile, read_labels
-from hgb.datasets.hgb_format.links import read_links
-from hgb.datasets.hgb_format.nodes import read_nodes
-from hgb.tasks.node_classification import NodeClassification
-
-NODES, LINKS, LABELS, TEST_LABELS = DATA_FILES = ("node.dat", "link.dat", "label.dat", "label.dat.test")
-INFO = "info.dat"
-MAX_CLASSES = 1000
+from hgb.datasets.hgb_format.graph import INFO, LINKS, NODES
+from hgb.datasets.hgb_format.link_task import TEST_LINKS, read_link_task
+from hgb.datasets.hgb_format.node_task import LABELS, TEST_LABELS, read_node_task
+from hgb.datasets.hgb_format.pairs import PAIR_FILE
+from hgb.tasks import LinkPrediction, NodeClassification
 
 
-def read_content(files: DatasetFiles) -> Content:
-    files.require(DATA_FILES)
-    info = None
-    if INFO in files:
-        with files.open(INFO) as stream:
-            info = read_info(stream, files.describe(INFO))
-    with files.open(LABELS) as stream:
-        train = read_labels(stream, files.describe(LABELS))
-    with files.open(TEST_LABELS) as stream:
-        test = read_labels(stream, files.describe(TEST_LABELS))
-    graph = _read_graph(files, info)
-
-    task = _infer_task(graph, train, info, files.describe(INFO))
-    labelled = train.examples(graph, task)
-    _check_test_labels(task, train, test)
-    return Content(task, graph, labelled, test.examples(graph, task))
+class Layout(NamedTuple):
+    required: tuple[str, ...]  # the last holds the test answers
+    read: Callable[[DatasetFiles, bool], Content]
 
 
-def _read_graph(files: DatasetFiles, info: Any) -> Graph:
-    with files.open(NODES) as stream:
-        counts, features = read_nodes(stream, files.describe(NODES))
-    with files.open(LINKS) as stream:
-        links = read_links(stream, files.describe(LINKS), counts)
-    types = type_names(info, len(counts))
-    relations = relation_names(info, {i: (types[r.head_type], types[r.tail_type]) for i, r in links.items()})
-    return Graph(
-        num_nodes=dict(zip(types, counts, strict=True)),
-        edges={relation: link.edges for relation, link in zip(relations, links.values(), strict=True)},
-        features=dict(zip(types, features, strict=True)),
-    )
+LAYOUTS = {
+    NodeClassification.name: Layout((NODES, LINKS, LABELS, TEST_LABELS), read_node_task),
+    LinkPrediction.name: Layout((NODES, LINKS, TEST_LINKS), read_link_task),
+}
 
 
-def _infer_task(graph: Graph, train: LabelFile, info: Any, info_file: str) -> NodeClassification:
-    """Models see the task, so the test labels have no say in it."""
-    types = list(graph.num_nodes)
-    node, first = next(iter(train.rows.items()))
-    if first.node_type >= len(types):
-        raise train.error(node, f"there is no node type {first.node_type}. Use the types of {NODES}.")
-
-    too_large = f"is out of range. Number the classes from 0; the limit is {MAX_CLASSES:,} classes."
-    used = {class_id: node for node, row in train.rows.items() for class_id in row.classes}
-    if not used:
-        raise train.error(node, "no row has a class. Put class ids in the fourth column.")
-    if max(used) >= MAX_CLASSES:
-        raise train.error(used[max(used)], f"class {max(used)} {too_large}")
-    declared = class_names(info, first.node_type)
-    if max(declared, default=0) >= MAX_CLASSES:
-        raise FileFormatError(info_file, None, f"class {max(declared)} {too_large}")
-
-    return NodeClassification(
-        target=types[first.node_type],
-        classes=tuple(declared.get(i, f"class{i}") for i in range(max([*used, *declared]) + 1)),
-        multi_label=any(len(row.classes) > 1 for row in train.rows.values()),
-    )
+def find_task(files: DatasetFiles) -> str:
+    """The task whose test answers are among the files."""
+    answers = {task: layout.required[-1] for task, layout in LAYOUTS.items()}
+    found = [task for task, file in answers.items() if file in files]
+    if len(found) == 1:
+        files.require(LAYOUTS[found[0]].required)
+        return found[0]
+    if found:
+        held = " and ".join(answers[task] for task in found)
+        cause = f"holds {held}, so its task is unclear. Keep one, and give the other a folder of its own."
+    else:
+        choices = ", or ".join(f"{file} for {task.replace('_', ' ')}" for task, file in answers.items())
+        cause = f"{' or '.join(reversed(answers.values()))} not found. A dataset needs {choices}."
+    raise FileFormatError(str(files.path), None, cause)
 
 
-def _check_test_labels(task: NodeClassification, train: LabelFile, test: LabelFile) -> None:
-    for node, row in test.rows.items():
-        if node in train.rows:
-            raise test.error(
-                node,
-                f"node {node} is in both train and test: see line {train.rows[node].line} of {LABELS}. "
-                "Remove it from one of them.",
-            )
-        if max(row.classes, default=0) >= len(task.classes):
-            raise test.error(
-                node,
-                f"class {max(row.classes)} is out of range: the classes of {LABELS} end at "
-                f"{len(task.classes) - 1}. Correct it, give it a training node, or declare it in {INFO}.",
-            )
-        if len(row.classes) > 1 and not task.multi_label:
-            raise test.error(
-                node,
-                f"node {node} has several classes, but every node in {LABELS} has one. Keep one, "
-                f"or move a node with several to {LABELS} to make the dataset multi-label.",
-            )
-    used = {class_id for part in (train, test) for row in part.rows.values() for class_id in row.classes}
-    if task.multi_label and (unused := set(range(len(task.classes))) - used):
-        raise FileFormatError(
-            train.file,
-            None,
-            f"no node has class {min(unused)}, which would count as 0 in every multi-label Macro-F1. "
-            f"Number the classes from 0 without gaps, and declare no others in {INFO}.",
-        )
+def parsed_files(names: Iterable[str], task: str) -> list[str]:
+    """Those of `names` that can affect the content."""
+    return [name for name in names if name in (*LAYOUTS[task].required, INFO) or PAIR_FILE.fullmatch(name)]
+
+
+def read_content(files: DatasetFiles, task: str, allow_overlap: bool = False) -> Content:
+    """`allow_overlap` lets test items be training items too, which only an audit can want."""
+    files.require(LAYOUTS[task].required)
+    return LAYOUTS[task].read(files, allow_overlap)
