@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from hgb.cli.audit import audit
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 
 
@@ -80,3 +82,6 @@ def _table(rows: list[dict[str, Any]]) -> str:
     from tabulate import tabulate
 
     return tabulate(rows, headers="keys", intfmt=",")
+
+
+datasets.add_command(audit)

@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from tests.hgb_files import TEST, write_folder
+from tests.hgb_files import TEST, link_files, write_folder
 
 
 def hgb_datasets(*args):
@@ -22,6 +22,12 @@ def test_info_describes_a_folder(tmp_path):
     assert (facts["origin"], facts["labelled"], facts["test"]) == ("user", 12, 8)
     assert [row["storage"] for row in facts["node_types"]] == ["sparse", "dense", None]
     assert facts["fingerprint"] in hgb_datasets("info", folder).stdout
+
+
+def test_info_names_the_target_relations(tmp_path):
+    shown = hgb_datasets("info", write_folder(tmp_path / "club", link_files())).stdout
+    assert "0 type0-relation0-type1, 3 type0-relation3-type0" in shown
+    assert "shipped" in shown
 
 
 def test_queries_give_no_answers(tmp_path):

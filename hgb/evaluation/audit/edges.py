@@ -1,0 +1,74 @@
+"""Sparse questions about a graph's edges, and the edge counts of a card."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hgb.core.graph import Array, Graph, Relation
+
+_ENTRIES_PER_CHUNK = 2**21
+
+
+def neighbours(graph: Graph) -> sparse.csr_array:
+    """The undirected adjacency by global id, without self loops."""
+    upper = sparse.triu(graph.undirected(), k=1)
+    return sparse.csr_array(upper + upper.T)
+
+
+def pair_keys(graph: Graph, heads: Array, tails: Array) -> Array:
+    """One integer for each ordered pair of global ids."""
+    return heads * graph.total_nodes + tails
+
+
+def stored_keys(graph: Graph) -> dict[Relation, Array]:
+    return {relation: pair_keys(graph, *graph.global_edges(relation)) for relation in graph.edges}
+
+
+def count_repeats(keys: Array) -> int:
+    return len(keys) - len(np.unique(keys))
+
+
+def share_a_neighbour(adjacency: sparse.csr_array, heads: Array, tails: Array) -> Array:
+    """Each pair is searched from its end with fewer neighbours, so a hub costs no more than its partner."""
+    degrees = np.diff(adjacency.indptr)
+    few, many = np.where(degrees[heads] <= degrees[tails], [heads, tails], [tails, heads])
+    shared = np.zeros(len(heads), bool)
+    starts = np.unique(np.cumsum(degrees[few]) // _ENTRIES_PER_CHUNK, return_index=True)[1]
+    nodes = adjacency.shape[0]
+    rows, columns = adjacency.nonzero()
+    # The last key lies past every pair, so each search lands on an entry.
+    keys = np.append(np.sort(rows.astype(np.int64) * nodes + columns), nodes**2)
+    for pairs in np.split(np.arange(len(heads)), starts[1:]):
+        row, middle = adjacency[few[pairs]].nonzero()
+        wanted = many[pairs][row] * nodes + middle
+        shared[pairs[row[keys[np.searchsorted(keys, wanted)] == wanted]]] = True
+    return shared
+
+
+def edge_counts(graph: Graph) -> tuple[list[dict[str, Any]], int]:
+    """Each relation's part in the graph that HGB's models see, and the number of self loops added to it.
+
+    An ordered pair keeps one edge: that of the last relation to store it, else a self loop, else the
+    reverse from the first relation to store it the other way round.
+    """
+    stored, nodes = stored_keys(graph), np.arange(graph.total_nodes)
+    by_priority = [
+        *reversed(stored.values()),
+        pair_keys(graph, nodes, nodes),
+        *(pair_keys(graph, *graph.global_edges(relation)[::-1]) for relation in stored),
+    ]
+    owners = np.repeat(np.arange(len(by_priority)), [len(keys) for keys in by_priority])
+    firsts = np.unique(np.concatenate(by_priority), return_index=True)[1]
+    kept = np.bincount(owners[firsts], minlength=len(by_priority)).tolist()
+    loops = len(stored)
+    rows = [
+        {
+            "relation": str(relation),
+            "stored": len(keys),
+            "merged_away": len(keys) - kept[loops - 1 - k],
+            "added_reverse": kept[loops + 1 + k],
+        }
+        for k, (relation, keys) in enumerate(stored.items())
+    ]
+    return rows, kept[loops]
