@@ -74,3 +74,28 @@ def write_zip(path, files=None, prefix=""):
         for name, content in (files or small_files()).items():
             archive.writestr(prefix + name, content)
     return path
+
+
+# Users 0-5, items 6-11 and tags 12-13. Relations 0 (user-item) and 3 (user-user) are tested.
+TEST_LINKS = [(0, 8, 0), (1, 9, 0), (1, 10, 0), (1, 11, 0), (0, 3, 3), (2, 5, 3)]
+NEGATIVES = [(0, 9, 0), (1, 6, 0), (1, 6, 0), (1, 6, 0), (0, 2, 3), (2, 4, 3)]
+
+
+def pair_file(relation, positives=TEST_LINKS, negatives=NEGATIVES):
+    pairs = [(*pair, 1) for pair in positives] + [(*pair, 0) for pair in negatives]
+    rows = zip(*((head, tail, label) for head, tail, own, label in pairs if own == relation), strict=True)
+    return "".join(" ".join(map(str, row)) + " \n" for row in rows)
+
+
+def link_files(shipped=True):
+    links = [
+        *((u, 6 + (u + step) % 6, 0) for u in range(6) for step in (0, 1)),
+        *((6 + i, 12 + i % 2, 1) for i in range(6)),
+        *((u, (u + 1) % 6, 3) for u in range(6)),
+    ]
+    files = {
+        "node.dat": tsv((node, "", node // 6) for node in range(14)),
+        "link.dat": tsv((*link, 1.0) for link in links),
+        "link.dat.test": tsv((*link, 1.0) for link in TEST_LINKS),
+    }
+    return files | {f"club_ini_{relation}_label.txt": pair_file(relation) for relation in (0, 3) if shipped}

@@ -68,7 +68,9 @@ def run(
 def _table(result: Result) -> str:
     from tabulate import tabulate
 
-    metrics = result["metrics"]
+    metrics = {
+        key: value for key, value in result["metrics"].items() if ":" not in key
+    }  # no single relations
     rows = [
         [
             each["seed"],

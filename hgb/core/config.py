@@ -22,6 +22,13 @@ Heads = Annotated[int, Field(ge=1, le=128, description="attention heads")]
 Dropout = Annotated[float, Field(ge=0, lt=1, description="dropout on features")]
 AttentionDropout = Annotated[float, Field(ge=0, lt=1, description="dropout on attention weights")]
 Slope = Annotated[float, Field(ge=0, le=1, description="negative slope of the attention's LeakyReLU")]
+BatchSize = Annotated[
+    int, Field(ge=1, description="training nodes, or links (each with a negative), per step")
+]
+ValidateEvery = Annotated[
+    int, Field(ge=0, description="steps between validation checks; 0 checks each epoch")
+]
+Decoder = Annotated[Literal["dot", "distmult", "bilinear"], Field(description="dot, distmult or bilinear")]
 
 
 class Settings(BaseModel):
@@ -34,11 +41,27 @@ class Training(Settings):
     features: FeatureChoice = "all"
     epochs: Epochs = 300
     patience: Patience = 30
+    validate_every: ValidateEvery = 0
     lr: LearningRate = 5e-4
     weight_decay: WeightDecay = 1e-4
     plan: Literal["pruned", "full"] = Field(
         "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
     )
+
+
+class LinkBatches(Training):
+    """Link prediction, for a model that scores pairs in its own way."""
+
+    batch_size: BatchSize = 8192
+    valid_negatives: Literal["uniform", "two_hop"] = Field(
+        "uniform", description="stop on uniform negatives, redrawn at each check, or on fixed two_hop ones"
+    )
+
+
+class LinkTraining(LinkBatches):
+    """Link prediction with one of the shared decoders."""
+
+    decoder: Decoder = "bilinear"
 
 
 S = TypeVar("S", bound=Settings)

@@ -40,6 +40,10 @@ class Graph:
     def total_nodes(self) -> int:
         return sum(self.num_nodes.values())
 
+    def nodes_of(self, node_type: str) -> Array:
+        """The type's global ids."""
+        return self.offsets[node_type] + np.arange(self.num_nodes[node_type])
+
     def global_edges(self, relation: Relation) -> tuple[Array, Array]:
         """The relation's heads and tails as global ids."""
         heads, tails = self.edges[relation]

@@ -44,6 +44,9 @@ class Task(Protocol):
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
         """The task's metrics, given one prediction for each row of `truth`."""
 
+    def output_width(self, hidden: int) -> int:
+        """The width of a last layer that gives class scores if there are classes, and else embeddings."""
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

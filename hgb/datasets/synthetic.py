@@ -58,13 +58,18 @@ def bibliography() -> Content:
 def listening() -> Content:
     """Users who mostly play the artists, and follow the users, of their own taste. No node has features."""
     random = np.random.RandomState(0)
-    counts = {"user": 300, "artist": 270, "tag": 30}
+    counts = {"user": 300, "artist": 270, "tag": 30, "country": 3}
     tastes = {name: random.permutation(count) % TASTES for name, count in counts.items()}
     plays, follows = Relation("user", "plays", "artist"), Relation("user", "follows", "user")
     edges = {
         relation: _loyal_links(tastes[relation.head], tastes[relation.tail], per_head, 0.9, random)
         for relation, per_head in [(plays, 12), (follows, 6), (Relation("artist", "has", "tag"), 2)]
     }
+    # Countries say nothing about taste. Without them nearly every 2-hop negative would share its head's.
+    for node_type in ("user", "artist"):
+        nodes = np.arange(counts[node_type])
+        homes = random.randint(counts["country"], size=len(nodes))
+        edges[Relation(node_type, "from", "country")] = np.stack([nodes, homes])
     # One direction per pair, so that no test link has its reverse in the graph.
     pairs = np.unique(np.sort(edges[follows], axis=0), axis=1)
     pairs = pairs[:, pairs[0] != pairs[1]]

@@ -48,7 +48,8 @@ class LinkPredictions:
         relation_ids = self.task.relation_ids
         positions = {relation_id: position for position, relation_id in enumerate(relation_ids)}
         defaults = {"relation": str(relation_ids[0])} if len(relation_ids) == 1 else {}
-        lines, ids, scores = [], [], []
+        ids: list[int] = []
+        lines, scores = [], []
         # One row more than the test set has is sure to be at fault, so the rest need not fill the memory.
         rows = islice(read_table(stream, file, COLUMNS, defaults), len(listed) + 1)
         for line, (head, tail, relation, score) in rows:

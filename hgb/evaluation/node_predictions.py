@@ -39,8 +39,8 @@ class NodePredictions:
             if node not in expected:
                 raise labels.error(node, f"extra id: node {node} is not a test node of {dataset.name}. {fix}")
         if missing := sorted(expected - labels.rows.keys()):
-            cause = f"missing {len(missing)} of the {len(expected)} test nodes of {dataset.name}: {_some(missing)}."
-            raise FileFormatError(file, None, f"{cause} {fix}")
+            cause = f"missing {len(missing)} of the {len(expected)} test nodes of {dataset.name}"
+            raise FileFormatError(file, None, f"{cause}: {_some(missing)}. {fix}")
         return labels.examples(dataset.graph, self.task)
 
     def check(self, predicted: ArrayLike, ids: ArrayLike | None, listed: Array) -> Examples:
@@ -71,9 +71,8 @@ class NodePredictions:
     def _check_ids(self, ids: Array) -> Array:
         fix = "Pass the values of `dataset.queries`, in any order."
         if ids.shape != self.dataset.queries.shape or ids.dtype.kind not in "iu":
-            raise HGBError(
-                f"The ids are {ids.dtype} of shape {ids.shape}, not {len(self.dataset.queries)} integers. {fix}"
-            )
+            count = len(self.dataset.queries)
+            raise HGBError(f"The ids are {ids.dtype} of shape {ids.shape}, not {count} integers. {fix}")
         if extra := np.setdiff1d(ids, self.dataset.queries).tolist():
             raise HGBError(f"These ids are not test nodes of {self.dataset.name}: {_some(extra)}. {fix}")
         if missing := np.setdiff1d(self.dataset.queries, ids).tolist():

@@ -27,7 +27,7 @@ def best_positive_mrr(heads: Array, linked: Array, scores: Array) -> float:
     scored = positives > 0
     above, tied, positives = above[scored], tied[scored], positives[scored]
 
-    # With n tied pairs, p of them positive, the first positive comes k-th with chance C(n - k, p - 1) / C(n, p).
+    # Of n tied pairs with p positives, the first positive is k-th with chance C(n - k, p - 1) / C(n, p).
     places = tied - positives + 1
     head = np.repeat(np.arange(len(places)), places)
     k = np.arange(places.sum()) - (np.cumsum(places) - places)[head] + 1

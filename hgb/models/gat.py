@@ -3,13 +3,29 @@
 from torch import Tensor, nn
 
 from hgb import ops
-from hgb.core.config import AttentionDropout, Dropout, Heads, Hidden, Layers, Slope, Training
+from hgb.core.config import (
+    AttentionDropout,
+    BatchSize,
+    Dropout,
+    Epochs,
+    Heads,
+    Hidden,
+    Layers,
+    LearningRate,
+    LinkTraining,
+    Patience,
+    Slope,
+    Training,
+    ValidateEvery,
+    WeightDecay,
+)
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.attention import GraphAttention
 from hgb.nn.edges import merged_edges
 from hgb.nn.encoder import BlockEncoder
 from hgb.nn.projection import TypeProjection
+from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
 
@@ -22,14 +38,29 @@ class Config(Training):
     slope: Slope = 0.05
 
 
+class LinkConfig(Config, LinkTraining):
+    epochs: Epochs = 100
+    patience: Patience = 3
+    validate_every: ValidateEvery = 10
+    batch_size: BatchSize = 512
+    lr: LearningRate = 5e-3
+    weight_decay: WeightDecay = 0.0
+    layers: Layers = 1
+    heads: Heads = 4
+    attention_dropout: AttentionDropout = 0.0
+    slope: Slope = 0.2
+
+
 class GAT(BlockEncoder):
     emits_logits = True
 
     def __init__(self, problem: Problem, config: Config) -> None:
-        assert isinstance(problem.task, NodeClassification)
         graph = problem.graph
         super().__init__(TypeProjection(graph, config.hidden), merged_edges(graph), config.layers + 1, config)
-        self.dropout, self.width = config.dropout, len(problem.task.classes)
+        self.dropout, self.width = config.dropout, problem.task.output_width(config.hidden)
+        # HGB's link form has biases, and no dropout before its first layer.
+        for_links = isinstance(config, LinkConfig)
+        self.input_dropout = 0.0 if for_links else config.dropout
         shapes = [(config.heads, config.hidden)] * config.layers + [(1, self.width)]
         self.layers = nn.ModuleList(
             GraphAttention(
@@ -37,27 +68,30 @@ class GAT(BlockEncoder):
                 *shape,
                 slope=config.slope,
                 attention_dropout=config.attention_dropout,
+                bias=for_links,
             )
             for index, shape in enumerate(shapes)
         )
 
     def forward(self, plan: ops.Plan) -> Tensor:
-        h = self.inputs(plan)
+        h = ops.dropout(self.inputs(plan), self.input_dropout, self.training)
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
-            drop = ops.elu_dropout if index else ops.dropout
-            h, _ = layer(block, drop(h.flatten(1), self.dropout, self.training))
+            h, _ = layer(block, ops.elu_dropout(h.flatten(1), self.dropout, self.training) if index else h)
         return plan.pick(h.flatten(1))
 
 
 SPEC = ModelSpec(
     name="gat",
     summary="Graph attention, blind to edge types (Velickovic et al. 2018)",
-    configs={NodeClassification.name: Config},
+    configs={NodeClassification.name: Config, LinkPrediction.name: LinkConfig},
     build=GAT,
     presets={
         "DBLP": {"features": "none"},
         "ACM": {"features": "paper:onehot"},
         "IMDB": {"layers": 4, "slope": 0.1, "lr": 1e-3},
         "Freebase": {"features": "none"},
+        "LastFM": {"features": "none"},
+        "amazon": {"features": "none"},
+        "PubMed": {"features": "none"},
     },
 )

@@ -1,18 +1,37 @@
 """Simple-HGN (Lv et al., KDD 2021): GAT with edge-type embeddings, residuals and normalised outputs."""
 
+from typing import Annotated
+
+import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from hgb import ops
-from hgb.core.config import AttentionDropout, Dropout, Heads, Hidden, Layers, Slope, Training
+from hgb.core.config import (
+    AttentionDropout,
+    Dropout,
+    Heads,
+    Hidden,
+    Layers,
+    LinkTraining,
+    Patience,
+    Slope,
+    Training,
+    ValidateEvery,
+)
+from hgb.core.graph import Graph
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.attention import EdgeTypeTerm, GraphAttention
 from hgb.nn.edges import merged_edges
 from hgb.nn.encoder import BlockEncoder
 from hgb.nn.projection import TypeProjection
+from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
+
+EdgeWidth = Annotated[int, Field(ge=1, le=1024, description="width of the edge-type embeddings")]
+NodeResidual = Annotated[bool, Field(description="add each layer's input to its output, from layer 2 on")]
+EdgeResidual = Annotated[float, Field(ge=0, lt=1, description="share of the previous layer's attention")]
 
 
 class Config(Training):
@@ -23,22 +42,31 @@ class Config(Training):
     attention_dropout: AttentionDropout = 0.5
     slope: Slope = 0.05
     edge_types: bool = Field(True, description="add an edge-type embedding to the attention score")
-    edge_width: int = Field(64, ge=1, le=1024, description="width of the edge-type embeddings")
-    node_residual: bool = Field(True, description="add each layer's input to its output, from layer 2 on")
-    edge_residual: float = Field(0.05, ge=0, lt=1, description="share of the previous layer's attention")
+    edge_width: EdgeWidth = 64
+    node_residual: NodeResidual = True
+    edge_residual: EdgeResidual = 0.05
     l2_norm: bool = Field(True, description="scale outputs to length 1")
     parallel_edges: bool = Field(False, description="keep one edge per relation between two nodes")
 
 
-class SimpleHGN(BlockEncoder):
-    emits_logits = True
+class LinkConfig(Config, LinkTraining):
+    patience: Patience = 40
+    validate_every: ValidateEvery = 1
+    heads: Heads = 2
+    slope: Slope = 0.01
+    edge_width: EdgeWidth = 32
+    node_residual: NodeResidual = False
+    edge_residual: EdgeResidual = 0.0
 
-    def __init__(self, problem: Problem, config: Config) -> None:
-        assert isinstance(problem.task, NodeClassification)
-        edges = merged_edges(problem.graph, config.parallel_edges)
-        super().__init__(TypeProjection(problem.graph, config.hidden), edges, config.layers + 1, config)
-        self.config, self.width = config, len(problem.task.classes)
-        shapes = [(config.heads, config.hidden)] * config.layers + [(1, self.width)]
+
+class SimpleHGN(BlockEncoder):
+    """`layers` hidden attention layers, then one of `last_shape` (heads, width) without an activation."""
+
+    def __init__(self, graph: Graph, config: Config, last_shape: tuple[int, int]) -> None:
+        edges = merged_edges(graph, config.parallel_edges)
+        super().__init__(TypeProjection(graph, config.hidden), edges, config.layers + 1, config)
+        self.config = config
+        shapes = [(config.heads, config.hidden)] * config.layers + [last_shape]
         self.layers = nn.ModuleList(
             GraphAttention(
                 config.heads * config.hidden if index else config.hidden,
@@ -55,24 +83,59 @@ class SimpleHGN(BlockEncoder):
             for index, (heads, width) in enumerate(shapes)
         )
 
+
+class NodeForm(SimpleHGN):
+    emits_logits = True
+
+    def __init__(self, graph: Graph, config: Config, classes: int) -> None:
+        super().__init__(graph, config, (1, classes))
+        self.width = classes
+
     def forward(self, plan: ops.Plan) -> Tensor:
         h, weights = self.inputs(plan), None
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
             drop = ops.elu_dropout if index else ops.dropout
             h, weights = layer(block, drop(h.flatten(1), self.config.dropout, self.training), weights)
         logits = plan.pick(h.flatten(1))
-        return normalize(logits) if self.config.l2_norm else logits
+        return nn.functional.normalize(logits) if self.config.l2_norm else logits
+
+
+class LinkForm(SimpleHGN):
+    """The embedding joins the projection and each layer's mean over its heads."""
+
+    def __init__(self, graph: Graph, config: Config) -> None:
+        super().__init__(graph, config, (config.heads, config.hidden))
+        self.width = config.hidden * (config.layers + 2)
+
+    def forward(self, plan: ops.Plan) -> Tensor:
+        h, weights = self.inputs(plan), None
+        parts = [plan.pick(h)]
+        for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
+            h, weights = layer(block, ops.dropout(h.flatten(1), self.config.dropout, self.training), weights)
+            if index < self.config.layers:
+                h = ops.elu(h)
+            parts.append(plan.pick(h.mean(dim=1)))
+        return torch.cat([ops.unit_rows(part) for part in parts] if self.config.l2_norm else parts, dim=1)
+
+
+def build(problem: Problem, config: Config) -> SimpleHGN:
+    if isinstance(problem.task, NodeClassification):
+        return NodeForm(problem.graph, config, len(problem.task.classes))
+    return LinkForm(problem.graph, config)
 
 
 SPEC = ModelSpec(
     name="simple_hgn",
     summary="GAT with edge-type embeddings, residuals and L2 normalisation (Lv et al. 2021)",
-    configs={NodeClassification.name: Config},
-    build=SimpleHGN,
+    configs={NodeClassification.name: Config, LinkPrediction.name: LinkConfig},
+    build=build,
     presets={
         "DBLP": {"features": "none"},
         "ACM": {"features": "paper:onehot"},
         "IMDB": {"layers": 5, "slope": 0.1, "lr": 1e-3, "weight_decay": 2e-4},
         "Freebase": {"features": "none"},
+        "LastFM": {"features": "none", "layers": 3, "decoder": "dot", "weight_decay": 2e-4, "epochs": 40},
+        "amazon": {"features": "none", "batch_size": 1024},
+        "PubMed": {"features": "none"},
     },
 )

@@ -34,6 +34,7 @@ class GraphAttention(nn.Module):
         edge_term: EdgeTypeTerm | None = None,
         residual: bool = False,
         edge_residual: float = 0.0,
+        bias: bool = False,
     ) -> None:
         super().__init__()
         self.heads, self.width, self.slope = heads, width, slope
@@ -42,6 +43,7 @@ class GraphAttention(nn.Module):
         self.source_vector = xavier_normal(1, heads, width)
         self.destination_vector = xavier_normal(1, heads, width)
         self.edge_term = edge_term
+        self.bias = nn.Parameter(torch.zeros(heads, width)) if bias else None
         # As in HGB, the residual is the identity only if the input is as wide as one head.
         self.residual_weight = (
             xavier_normal(in_width, heads * width) if residual and in_width != width else None
@@ -61,7 +63,7 @@ class GraphAttention(nn.Module):
             out = out.add_(
                 own[:, None] if self.residual_weight is None else self._transform(own, self.residual_weight)
             )
-        return out, weights.detach()
+        return out if self.bias is None else out + self.bias, weights.detach()
 
     def _transform(self, x: Tensor, weight: Tensor) -> Tensor:
         return ops.matmul(x, weight).unflatten(1, (self.heads, self.width))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.core.config import Training
 from hgb.core.graph import Array
+from hgb.nn.decoders import PairDecoder
 from hgb.nn.projection import TypeProjection
 from hgb.ops.plan import full_graph, receptive_field
 
@@ -24,6 +25,10 @@ class Encoder(nn.Module):
     def forward(self, plan: Any) -> Tensor:
         """[nodes, width], in the order in which the plan was given the nodes."""
         raise NotImplementedError
+
+    def own_decoder(self) -> PairDecoder | None:
+        """For link prediction, a way to score pairs that replaces the `decoder` setting."""
+        return None
 
 
 class BlockEncoder(Encoder):

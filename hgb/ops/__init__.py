@@ -16,11 +16,13 @@ __all__ = [
     "dropout",
     "edge_dot",
     "edge_softmax",
+    "elu",
     "elu_dropout",
     "head_matmul",
     "matmul",
     "neighbour_sum",
     "take_rows",
+    "unit_rows",
     "use_backend",
 ]
 
@@ -76,6 +78,15 @@ def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     return backend_for(x).dropout(x, rate) if training and rate else x
+
+
+def unit_rows(x: Tensor) -> Tensor:
+    """Each row of a matrix scaled to length 1. A row of zeros stays one."""
+    return backend_for(x).unit_rows(x)
+
+
+def elu(x: Tensor) -> Tensor:
+    return backend_for(x).elu_dropout(x, 0.0)
 
 
 def elu_dropout(x: Tensor, rate: float, training: bool) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hgb.core.errors import HGBError
 from hgb.ops.block import Block
-from hgb.ops.torch_backend import dropout, edge_scores, elu_dropout, head_matmul, matmul
+from hgb.ops.torch_backend import dropout, edge_scores, elu_dropout, head_matmul, matmul, unit_rows
 
 os.environ.setdefault("DGLBACKEND", "pytorch")  # otherwise DGL announces its guess on stdout
 try:
@@ -27,6 +27,7 @@ __all__ = [
     "head_matmul",
     "matmul",
     "neighbour_sum",
+    "unit_rows",
 ]
 
 

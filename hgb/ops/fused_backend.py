@@ -177,6 +177,22 @@ class _EluDropout(Function):
         return _elementwise(kernels.elu_dropout_backward, [*ctx.saved_tensors, grad], *ctx.mask), None
 
 
+class _UnitRows(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_min_(1e-12)
+        result = x / lengths
+        ctx.save_for_backward(result, lengths)
+        return result
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        result, lengths = ctx.saved_tensors
+        along = torch.linalg.vecdot(grad, result)[:, None]
+        return torch.addcmul(grad, result, along, value=-1).div_(lengths)
+
+
 class _HeadMatmul(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
@@ -221,5 +237,6 @@ neighbour_sum = _NeighbourSum.apply
 edge_dot = _EdgeDot.apply
 edge_softmax = _EdgeSoftmax.apply
 attention = _Attention.apply
+unit_rows = _UnitRows.apply
 dropout = _Dropout.apply
 elu_dropout = _EluDropout.apply

@@ -63,6 +63,10 @@ def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
     return torch.einsum("nhi,hio->nho", x, weight)
 
 
+def unit_rows(x: Tensor) -> Tensor:
+    return functional.normalize(x)
+
+
 def dropout(x: Tensor, rate: float) -> Tensor:
     return functional.dropout(x, rate)
 

@@ -61,12 +61,14 @@ def run(
         problem = data.problem(seed)
         predict, history = fit(spec, problem, config, seed, hardware)
         predicted = predict(data.queries)
+        score_tails = predict.tail_scorer()
         later_epochs = history.epoch_seconds[1:]
         record = {
             "seed": seed,
-            "test": evaluator.score(predicted),
+            "test": evaluator.score(predicted)
+            | (evaluator.rank_all_tails(score_tails) if score_tails else {}),
             "valid": problem.task.score(problem.valid, predict(problem.valid.queries)),
-            "epochs": len(history.epoch_seconds),
+            "epochs": history.epochs,
             "best_epoch": history.best_epoch,
             "parameters": sum(parameter.numel() for parameter in predict.pipeline.parameters()),
             "seconds": round(time.perf_counter() - started, 3),
@@ -87,14 +89,14 @@ def run(
         if folder:
             folder.write_result(result)
         log.info("Seed %d: %d epochs in %.1f s", seed, record["epochs"], record["seconds"])
-        del predict  # or two models would be in memory while the next seed trains
+        del predict, score_tails  # or two models would be in memory while the next seed trains
     return result
 
 
 def _provenance(data: Dataset, config: Training, hardware: Hardware) -> dict[str, Any]:
     on_gpu = hardware.device.type == "cuda"
     return {
-        "data": data.origin,
+        **data.provenance,
         "inputs": feature_inputs(data.graph, config.features),
         "backend": hardware.backend,
         "device": torch.cuda.get_device_name(hardware.device) if on_gpu else "cpu",

@@ -44,7 +44,7 @@ class LinkPrediction:
             if links[-1].size == 0:
                 raise HGBError(
                     f"Seed {seed} holds no edge of {relation} out for validation. Each head's first edge "
-                    f"trains and {VALIDATION_SHARE:.0%} of the others validate, so the relation needs more edges."
+                    f"trains and {VALIDATION_SHARE:.0%} of the others validate, so it needs more edges."
                 )
             negatives.append(draw_negatives(graph, relation, links[-1][0], random).pairs)
         valid = pairs_as_examples(links, linked=True) + pairs_as_examples(negatives, linked=False)
@@ -59,6 +59,9 @@ class LinkPrediction:
                 {"roc_auc": roc_auc(linked, values), "mrr": best_positive_mrr(heads, linked, values)}
             )
         return self.summarise(scores)
+
+    def output_width(self, hidden: int) -> int:
+        return hidden
 
     def summarise(self, scores: list[dict[str, float]]) -> dict[str, float]:
         """Each metric's mean over the relations and, if there are several, `metric:relation` for each."""

@@ -55,7 +55,7 @@ def draw_negatives(
 
 
 def _chunks(sizes: Array) -> Iterator[slice]:
-    """Runs of rows whose sizes add up to about one chunk, so that the squared adjacency never exists whole."""
+    """Runs of rows whose sizes add up to about one chunk, so that the squared adjacency is never whole."""
     starts = np.unique(np.cumsum(sizes) // _ENTRIES_PER_CHUNK, return_index=True)[1]
     yield from map(slice, starts, [*starts[1:], len(sizes)])
 

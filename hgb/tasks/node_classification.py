@@ -42,6 +42,14 @@ class NodeClassification:
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
         return (f1_scores if self.multi_label else single_label_f1_scores)(truth.targets, predicted)
 
+    def output_width(self, hidden: int) -> int:
+        return len(self.classes)
+
+    def indicators(self, targets: Array) -> Array:
+        """The classes as 0s and 1s [nodes, classes]."""
+        chosen = targets if self.multi_label else targets[:, None] == np.arange(len(self.classes))
+        return chosen.astype(np.float32)
+
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         return cls(fields["target"], tuple(fields["classes"]), fields["multi_label"])

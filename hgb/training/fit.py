@@ -1,6 +1,6 @@
 """From a model's spec and a problem to a trained predictor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,13 +14,18 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.ops.backends import choose_backend
+from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
+from hgb.training.links import LinkPipeline
 from hgb.training.loop import History, train
 from hgb.training.memory import reusing_memory
 from hgb.training.nodes import NodePipeline
 from hgb.training.pipeline import Pipeline
 
-_PIPELINES = {NodeClassification.name: NodePipeline}
+_PIPELINES: dict[str, Callable[..., Pipeline]] = {
+    NodeClassification.name: NodePipeline,
+    LinkPrediction.name: LinkPipeline,
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,13 @@ class Predictor:
     def __call__(self, queries: Array) -> Array:
         with self.hardware.seeded(self.seed), torch.no_grad():
             return self.pipeline.eval().predict(queries)
+
+    def tail_scorer(self) -> Callable[[int, Array], Array] | None:
+        """If the task ranks tails, the function that scores all of them for some heads."""
+        if not isinstance(self.pipeline, LinkPipeline):
+            return None
+        with self.hardware.seeded(self.seed), torch.no_grad():
+            return self.pipeline.eval().tail_scorer()
 
 
 def build(spec: ModelSpec, problem: Problem, config: Training, hardware: Hardware) -> Pipeline:

@@ -15,8 +15,9 @@ from hgb.training.pipeline import Pipeline
 
 @dataclass
 class History:
-    epoch_seconds: list[float] = field(default_factory=list)
+    epochs: int = 0
     best_epoch: int = 0
+    epoch_seconds: list[float] = field(default_factory=list)  # of the epochs that ran to their end
 
 
 class EarlyStopping:
@@ -49,25 +50,39 @@ class EarlyStopping:
 
 def train(pipeline: Pipeline, config: Training, label: str) -> History:
     """Train until validation stops improving, and leave the best weights in place."""
-    optimiser = torch.optim.Adam(
-        pipeline.parameters(), config.lr, weight_decay=config.weight_decay, fused=True
-    )
-    stopping, history = EarlyStopping(pipeline, config.patience), History()
-    with tqdm(range(1, config.epochs + 1), desc=label, unit="epoch", leave=False, disable=None) as epochs:
-        for epoch in epochs:
+    history, parameters = History(), list(pipeline.parameters())
+    if not parameters:
+        return history
+    optimiser = torch.optim.Adam(parameters, config.lr, weight_decay=config.weight_decay, fused=True)
+    stopping, steps = EarlyStopping(pipeline, config.patience), 0
+
+    def validate() -> None:
+        with torch.no_grad():
+            if stopping.improved(pipeline.eval().validation_loss()):
+                history.best_epoch = history.epochs
+        pipeline.train()
+
+    pipeline.train()
+    with tqdm(total=config.epochs, desc=label, unit="epoch", leave=False, disable=None) as progress:
+        while history.epochs < config.epochs and not stopping.exhausted:
+            history.epochs += 1
             started = time.perf_counter()
-            pipeline.train()
             for loss in pipeline.training_losses():
                 loss.backward()
                 optimiser.step()
                 optimiser.zero_grad()
-            pipeline.eval()
-            with torch.no_grad():
-                if stopping.improved(pipeline.validation_loss()):
-                    history.best_epoch = epoch
-            history.epoch_seconds.append(time.perf_counter() - started)
-            epochs.set_postfix_str(f"best validation loss {stopping.best:.4f}", refresh=False)
-            if stopping.exhausted:
-                break
+                steps += 1
+                if config.validate_every and steps % config.validate_every == 0:
+                    validate()
+                if stopping.exhausted:
+                    break
+            else:
+                if not config.validate_every:
+                    validate()
+                history.epoch_seconds.append(time.perf_counter() - started)
+            progress.set_postfix_str(f"best validation loss {stopping.best:.4f}", refresh=False)
+            progress.update()
+    if config.validate_every and steps % config.validate_every:
+        validate()  # the steps since the last check count too
     stopping.restore()
     return history

@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
-from tests.hgb_files import TEST, label_rows, tsv, write_folder
+from hgb.cli import main
+from tests.hgb_files import TEST, label_rows, tsv, write_folder, write_zip
 
 
 @pytest.fixture
@@ -34,3 +36,22 @@ def test_one_faulty_file_gives_a_message_and_no_score(evaluate):
     assert (done.returncode, done.stdout) == (1, "")
     assert "shop_2.txt, line 9: node id 12 is repeated" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("runs", "notice"), [(5, ""), (2, "demo-links has 2 runs; HGB's protocol asks for 5.\n")]
+)
+def test_a_zip_made_from_the_queries_is_scored(tmp_path, runs, notice):
+    constant = CliRunner().invoke(main, ["datasets", "queries", "demo-links"]).stdout.replace("\n", "\t1\n")
+    path = write_zip(tmp_path / "runs.zip", {f"demo-links_{k + 1}.txt": constant for k in range(runs)})
+    done = CliRunner().invoke(main, ["evaluate", str(path)])
+    (result,) = json.loads(done.stdout)["results"]
+    assert (len(result["runs"]), result["metrics"]["roc_auc"]["mean"], done.stderr) == (runs, 0.5, notice)
+
+
+@pytest.mark.parametrize(("names", "cause"), [(["a.txt"], "--dataset"), (["a.txt", "b.zip"], "zip alone")])
+def test_unclear_arguments_are_explained(tmp_path, names, cause):
+    write_folder(tmp_path, dict.fromkeys(names, ""))
+    done = CliRunner().invoke(main, ["evaluate", *(str(tmp_path / name) for name in names)])
+    assert done.exit_code == 2
+    assert cause in done.stderr

@@ -70,7 +70,8 @@ def test_the_way_a_file_is_saved_changes_nothing(single, multi, save, resave):
         (with_line(TRUTH, 2, "13\t\t1\t0"), 2, "has type 0, not 1"),
         (with_line(TRUTH, 2, "13\t\t0\t1\t0.93"), 2, "expected 4 columns"),
         (TRUTH.replace("\t", ","), 1, "one tab each"),
-        ("id\tname\ttype\tclass\n" + TRUTH, 1, "no header"),
+        ("node\tname\ttype\tclass\n" + TRUTH, 1, "header with the column id"),
+        ("id,class\n12,0,1\n", 2, "has 3 cells"),
     ],
 )
 def test_a_faulty_file_is_refused_with_file_line_and_cause(single, save, text, line, cause):
@@ -78,6 +79,15 @@ def test_a_faulty_file_is_refused_with_file_line_and_cause(single, save, text, l
     with pytest.raises(FileFormatError, match=cause) as caught:
         single.evaluate(path)
     assert (caught.value.file, caught.value.line) == (str(path), line)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("id\tname\ttype\tclass", "{0}\t\t0\t{3}"), ("class,id", '"{3}",{0}')]
+)
+def test_csv_with_a_header(single, multi, save, header, row):
+    for evaluator in (single, multi):
+        rows = [row.format(*cells) for cells in label_rows(TEST, evaluator.dataset.task.multi_label)]
+        assert evaluator.evaluate(save("\n".join([header, *rows])))["runs"][0]["test"] == PERFECT
 
 
 @pytest.mark.parametrize(("classes", "cause"), [("0,1,1", "repeats a class"), ("0,3", "out of range")])

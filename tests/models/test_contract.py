@@ -6,43 +6,119 @@ import torch
 
 import hgb
 from hgb.core.config import resolve
+from hgb.core.graph import Graph, Relation
+from hgb.core.problem import Examples, Problem
 from hgb.models import find_model, model_names
+from hgb.runner.saved_model import load_model, save_model
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.tasks.node_classification import NodeClassification
 from hgb.training.fit import Hardware, build, fit
 
+NODES, LINKS = NodeClassification.name, LinkPrediction.name
+PLANTED = {NODES: "demo", LINKS: "demo-links"}
+FLOORS = {"random", "majority", "mlp", "label_propagation", "popularity", "common_neighbours"}
 CASES = [(name, task) for name in model_names() for task in find_model(name).configs]
+TRAINED = [(name, task) for name, task in CASES if name not in FLOORS - {"mlp"}]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
 def configured(name, task, **settings):
     spec = find_model(name)
-    small = {"hidden": 8, "heads": 2} | settings
-    config = spec.configs[task]
+    config, small = spec.configs[task], {"hidden": 16, "heads": 2} | settings
     return spec, resolve(config, {key: value for key, value in small.items() if key in config.model_fields})
+
+
+def fitted(name, problem, seed=0, device="cpu", **settings):
+    spec, config = configured(name, problem.task.name, **settings)
+    return fit(spec, problem, config, seed, Hardware.choose(device))[0]
 
 
 def loss_and_gradients(name, task, backend="fused", **settings):
     spec, config = configured(name, task, **settings)
     hardware = Hardware.choose(backend=backend)
     with hardware.seeded(0):
-        pipeline = build(spec, hgb.load_dataset("demo").problem(0), config, hardware).eval()
+        pipeline = build(spec, hgb.load_dataset(PLANTED[task]).problem(0), config, hardware).eval()
         loss = next(pipeline.training_losses())
         loss.backward()
     return loss, {key: parameter.grad for key, parameter in pipeline.named_parameters()}
 
 
+def awkward_problem(task_name, multi_label=False):
+    """Users 10, 11 and item 5 are isolated, a relation is empty, shops only send and lack features."""
+    users = np.repeat(np.arange(10), 2)
+    bought = Relation("user", "bought", "item")
+    graph = Graph(
+        {"shop": 2, "user": 12, "item": 6},
+        {
+            bought: np.stack([users, (users + np.tile([0, 2], 10)) % 5]),
+            Relation("user", "returned", "item"): np.zeros((2, 0), np.int64),
+            Relation("shop", "sells", "item"): np.array([[0, 0, 1], [0, 1, 1]]),
+        },
+        {"shop": None, "user": np.eye(12, 3, dtype=np.float32), "item": None},
+    )
+    if task_name == LINKS:
+        task = LinkPrediction((bought,), (0,))
+        valid = Examples(
+            np.array([[0, 0, 1], [0, 0, 4], [0, 11, 5], [0, 11, 0]]), np.array([True, False] * 2)
+        )
+        return Problem(task, graph, task.links(graph), valid)
+    labelled = Examples(np.arange(12), np.eye(12, 2, dtype=bool) if multi_label else np.arange(12) % 2)
+    task = NodeClassification("user", ("even", "odd"), multi_label)
+    return Problem(task, graph, labelled.take(np.r_[0:8, 10]), labelled.take(np.r_[8, 9, 11]))
+
+
 @pytest.mark.parametrize(("name", "task"), CASES)
-class TestEveryModel:
-    def test_back_ends_and_plans_agree(self, name, task, backend):
-        reference = loss_and_gradients(name, task, "torch", plan="full")
-        torch.testing.assert_close(loss_and_gradients(name, task, backend), reference)
+def test_an_awkward_graph_gives_finite_outputs(name, task):
+    for multi_label in [False, True] if task == NODES else [False]:
+        problem = awkward_problem(task, multi_label)
+        predict = fitted(name, problem, epochs=2)
+        assert predict(problem.valid.queries).shape == problem.valid.targets.shape  # it raises on NaN
+        assert all(parameter.isfinite().all() for parameter in predict.pipeline.parameters())
 
-    def test_every_parameter_gets_a_gradient(self, name, task):
-        _, gradients = loss_and_gradients(name, task)
-        assert [key for key, grad in gradients.items() if grad is None or not grad.any()] == []
 
-    @pytest.mark.parametrize("device", DEVICES)
-    def test_it_learns_from_the_graph(self, name, task, device):
-        spec, config = configured(name, task, epochs=60, lr=0.01)
-        problem = hgb.load_dataset("demo").problem(0)
-        predict, _ = fit(spec, problem, config, 0, Hardware.choose(device))
-        assert np.mean(predict(problem.valid.queries) == problem.valid.targets) > 0.7
+@pytest.mark.parametrize(("name", "task"), CASES)
+def test_predictions_depend_on_the_seed_alone_and_survive_saving(name, task, tmp_path):
+    data = hgb.load_dataset(PLANTED[task])
+    predict, again = (fitted(name, data.problem(1), seed=1, epochs=2) for _ in range(2))
+    predicted = predict(data.queries)
+    np.testing.assert_array_equal(again(data.queries), predicted)
+    torch.testing.assert_close(again.pipeline.state_dict(), predict.pipeline.state_dict(), atol=0, rtol=0)
+    np.testing.assert_allclose(predict(data.queries[::-7]), predicted[::-7], atol=1e-5, rtol=1e-4)
+
+    save_model(tmp_path / "model", predict, *configured(name, task, epochs=2), data)
+    np.testing.assert_array_equal(
+        load_model(tmp_path / "model", data, Hardware.choose())(data.queries), predicted
+    )
+
+
+@pytest.mark.parametrize(("name", "task"), TRAINED)
+def test_back_ends_and_plans_agree(name, task, backend):
+    reference = loss_and_gradients(name, task, "torch", plan="full")
+    torch.testing.assert_close(loss_and_gradients(name, task, backend), reference)
+
+
+@pytest.mark.parametrize(("name", "task"), TRAINED)
+def test_every_parameter_gets_a_gradient(name, task):
+    _, gradients = loss_and_gradients(name, task)
+    assert [key for key, grad in gradients.items() if grad is None or not grad.any()] == []
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in FLOORS])
+def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
+    problem = hgb.load_dataset(PLANTED[task]).problem(0)
+    floor, metric = ("mlp", "micro_f1") if task == NODES else ("popularity", "roc_auc")
+    model_score, floor_score = (
+        problem.task.score(
+            problem.valid, fitted(each, problem, 0, device, epochs=60, lr=0.01)(problem.valid.queries)
+        )
+        for each in (name, floor)
+    )
+    assert model_score[metric] > floor_score[metric] + 0.1
+
+
+def test_a_model_without_the_task_names_those_that_have_it():
+    with pytest.raises(
+        hgb.HGBError, match=r"mlp does node_classification.* link_prediction: .*gat, .*simple_hgn"
+    ):
+        hgb.run("mlp", "demo-links")

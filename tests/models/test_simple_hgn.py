@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from hgb.core.problem import Problem
 from hgb.models import gat, simple_hgn
 from hgb.nn.edges import merged_edges
-from tests.models.oracle import Oracle, heads_side_by_side, projection_places
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.training.fit import Hardware, build
+from tests.models.oracle import NO_EXAMPLES, Oracle, heads_side_by_side, projection_places
 
 SIZES = {"hidden": 3, "heads": 2}
 
@@ -53,6 +56,29 @@ def test_parallel_edges_keep_both_relations_of_a_pair():
 def test_node_form_matches_the_original(backend, layers):
     oracle, output = logits(simple_hgn, layers=layers, edge_width=2)
     oracle.check(oracle.cases[f"L{layers}"], logits=output)
+
+
+@pytest.mark.parametrize("decoder", ["dot", "bilinear"])
+def test_link_form_matches_the_original(backend, decoder):
+    oracle = Oracle("simple_hgn_lp")
+    graph = oracle.graph()
+    task = LinkPrediction(tuple(graph.edges), tuple(range(len(graph.edges))))
+    config = simple_hgn.LinkConfig(**SIZES, edge_width=2, decoder=decoder)
+    pipeline = build(
+        simple_hgn.SPEC, Problem(task, graph, NO_EXAMPLES, NO_EXAMPLES), config, Hardware.choose()
+    )
+    targets = len(oracle.data["weights"]["bilinear.W_r"]["value"])
+    if decoder == "bilinear":
+        pipeline.decoder.weight.data = pipeline.decoder.weight.data[:targets]
+    oracle.load(
+        pipeline, {f"encoder.{k}": v for k, v in places(2).items()} | {"decoder.weight": "bilinear.W_r"}
+    )
+    queries = [
+        (k, head - graph.offsets[task.relations[k].head], tail - graph.offsets[task.relations[k].tail])
+        for head, tail, k in oracle.data["pairs"]
+    ]
+    embedding = pipeline.encoder(pipeline.encoder.plan(np.arange(10)))
+    oracle.check(oracle.cases[decoder], embedding=embedding, scores=pipeline.scores(np.array(queries)))
 
 
 ABLATIONS = {"edge_types": False, "node_residual": False, "edge_residual": 0, "l2_norm": False}

@@ -120,6 +120,11 @@ def test_dense_products(backend, rows):
     )
 
 
+def test_unit_rows(backend):
+    x = torch.randn(6, 5, dtype=torch.float64) * torch.arange(6)[:, None]
+    assert_same_values_and_gradients(ops.unit_rows, functional.normalize, [x])
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_elu_is_exact_to_the_precision_of_its_type(backend, dtype):
     x = torch.cat([-torch.logspace(-20, 3, 5000), torch.linspace(-20, 5, 5000)]).to(dtype)

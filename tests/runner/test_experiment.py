@@ -99,3 +99,12 @@ def test_pruning_is_exact_on_real_dblp(real_data):
         with torch.no_grad():
             logits.append(encoder(encoder.plan(problem.train.queries)))
     np.testing.assert_allclose(*logits, atol=1e-4)
+
+
+def test_a_link_run_adds_filtered_metrics_to_what_its_files_give(tmp_path):
+    result = hgb.run("simple_hgn", "demo-links", settings=QUICK, out=tmp_path)
+    jsonschema.validate(result, SCHEMA)
+    rescored = hgb.Evaluator("demo-links").evaluate(tmp_path / "demo-links_1.txt")["metrics"]
+    assert {"roc_auc", "mrr"} <= rescored.keys()
+    assert rescored.items() <= result["metrics"].items()
+    assert {"filtered_mrr", "filtered_hits@10"} <= result["metrics"].keys() - rescored.keys()

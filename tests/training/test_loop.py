@@ -26,10 +26,10 @@ class Scripted(Pipeline):
         return next(self.losses)
 
 
-def run(losses, **settings):
-    pipeline = Scripted(losses)
+def run(losses, steps=1, **settings):
+    pipeline = Scripted(losses, steps)
     history = train(pipeline, Training(lr=1, weight_decay=0, **settings), "")
-    return len(history.epoch_seconds), history.best_epoch, round(pipeline.weight.item())
+    return history.epochs, history.best_epoch, round(pipeline.weight.item())
 
 
 def test_stops_after_patience_and_restores_the_best_weights():
@@ -42,6 +42,14 @@ def test_a_tie_is_progress():
 
 def test_the_best_weights_are_restored_at_the_epoch_limit_too():
     assert run([5, 4, 6], epochs=3) == (3, 2, 2)
+
+
+def test_checks_by_step_count_across_epochs_and_stop_within_one():
+    assert run([5, 4, 6, 7, 1], steps=3, validate_every=2, patience=2) == (3, 2, 4)
+
+
+def test_steps_after_the_last_check_are_checked_at_the_end():
+    assert run([5], steps=3, validate_every=10, epochs=1) == (1, 1, 3)
 
 
 def test_nan_is_never_the_best():

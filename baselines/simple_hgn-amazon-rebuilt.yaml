@@ -1,0 +1,3 @@
+# HGB's settings for Simple-HGN on amazon.
+features: none
+batch_size: 1024

@@ -1,0 +1,59 @@
+"""A plain training loop for the peers, on the same split and batches as hgb's."""
+
+import time
+from statistics import median
+from types import SimpleNamespace
+
+import torch
+from peers import DglGat
+from torch.nn import functional
+
+from hgb.core.features import select_features
+from hgb.nn.edges import merged_edges
+from hgb.tasks.node_classification import NodeClassification
+from hgb.training.memory import peak_memory_mb
+
+
+def node_loss(problem, outputs, examples):
+    logits = outputs[examples.queries + problem.graph.offsets[problem.task.target]]
+    targets = torch.tensor(examples.targets)
+    if problem.task.multi_label:
+        return functional.binary_cross_entropy_with_logits(logits, targets.float())
+    return functional.cross_entropy(logits, targets)
+
+
+def link_loss(problem, outputs, examples):
+    """A dot decoder on the last layer alone, with one uniform negative per link."""
+    (relation,) = problem.task.relations
+    heads, tails = problem.task.global_pairs(problem.graph, examples.queries[examples.targets])
+    others = problem.graph.offsets[relation.tail] + torch.randint(
+        problem.graph.num_nodes[relation.tail], tails.shape
+    )
+    scores = (outputs[heads] * torch.stack([outputs[tails], outputs[others]])).sum(2)
+    return functional.binary_cross_entropy_with_logits(scores, torch.tensor([[1.0], [0.0]]).expand_as(scores))
+
+
+def time_epochs(problem, settings):
+    """The median seconds per epoch, first left out, and the peak memory."""
+    config = SimpleNamespace(**settings)
+    graph = select_features(problem.graph, config.features)
+    merged = merged_edges(graph)
+    edges = [merged.index(end, torch.device("cpu")) for end in ("sources", "destinations")]
+    if isinstance(problem.task, NodeClassification):
+        loss, batch_size, last_shape = node_loss, len(problem.train), (1, len(problem.task.classes))
+    else:
+        loss, batch_size, last_shape = link_loss, config.batch_size, (config.heads, config.hidden)
+    model = DglGat(graph, edges, config, last_shape)
+    optimiser = torch.optim.Adam(model.parameters(), config.lr, weight_decay=config.weight_decay)
+
+    seconds = []
+    for _ in range(config.epochs):
+        started = time.perf_counter()
+        for rows in torch.randperm(len(problem.train)).split(batch_size):
+            optimiser.zero_grad()
+            loss(problem, model.train()(), problem.train.take(rows.numpy())).backward()
+            optimiser.step()
+            with torch.no_grad():
+                loss(problem, model.eval()(), problem.valid).item()
+        seconds.append(time.perf_counter() - started)
+    return median(seconds[1:]), peak_memory_mb()

@@ -1,0 +1,80 @@
+"""The floor that counts shared neighbours.
+
+Every 2-hop negative has one and many links have none, so on HGB's pairs fewer can mean likelier.
+The validation pairs choose the sign, and whether to count all shared neighbours or only the first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hgb import ops
+from hgb.core.config import LinkBatches
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.metrics.ranking import roc_auc
+from hgb.nn.decoders import PairDecoder
+from hgb.nn.fixed import FixedRows
+from hgb.tasks.link_prediction import LinkPrediction
+
+_ENTRIES_PER_CHUNK = 2**22
+
+
+class Rule(NamedTuple):
+    sign: int
+    cap: float
+
+    def __call__(self, counts: Array) -> Array:
+        return self.sign * np.minimum(counts, self.cap)
+
+
+RULES = [Rule(sign, cap) for cap in (np.inf, 1.0) for sign in (1, -1)]
+
+
+class SharedNeighbours(PairDecoder):
+    """A node's embedding is its global id."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        assert isinstance(problem.task, LinkPrediction)
+        self.adjacency = problem.graph.undirected().astype(np.float32)
+        valid = problem.valid
+        counts = self._count(*problem.task.global_pairs(problem.graph, valid.queries))
+        by_relation = [valid.queries[:, 0] == position for position in range(len(problem.task.relations))]
+        self.rules = [
+            RULES[np.argmax([roc_auc(valid.targets[rows], rule(counts[rows])) for rule in RULES])]
+            for rows in by_relation
+        ]
+
+    def forward(self, position: int, heads: Tensor, tails: Tensor, pairs: ops.Block) -> Tensor:
+        counts = self._count(_ids(heads)[pairs.destinations], _ids(tails)[pairs.sources])
+        return torch.tensor(self.rules[position](counts), device=heads.device)
+
+    def all_pairs(self, position: int, heads: Tensor, tails: Tensor) -> Tensor:
+        counts = self.adjacency[_ids(heads)] @ self.adjacency[_ids(tails)].T
+        return torch.tensor(self.rules[position](counts.toarray()), device=heads.device)
+
+    def _count(self, heads: Array, tails: Array) -> Array:
+        degrees = np.diff(self.adjacency.indptr)
+        chunks = 1 + int((degrees[heads] + degrees[tails]).sum()) // _ENTRIES_PER_CHUNK
+        parts = np.array_split(np.stack([heads, tails]), chunks, axis=1)
+        return np.concatenate([(self.adjacency[h] * self.adjacency[t]).sum(axis=1) for h, t in parts])
+
+
+def _ids(embeddings: Tensor) -> Array:
+    return embeddings[:, 0].cpu().numpy()
+
+
+def build(problem: Problem, config: LinkBatches) -> FixedRows:
+    return FixedRows(np.arange(problem.graph.total_nodes)[:, None], SharedNeighbours(problem))
+
+
+SPEC = ModelSpec(
+    name="common_neighbours",
+    summary="Floor: the number of shared neighbours, with its sign chosen on validation",
+    configs={LinkPrediction.name: LinkBatches},
+    build=build,
+)

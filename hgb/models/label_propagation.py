@@ -1,0 +1,41 @@
+"""The floor that knows the graph and no features (Zhou et al., NIPS 2003)."""
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from hgb import ops
+from hgb.core.config import Training
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.edges import merged_edges, symmetrically_normalised
+from hgb.nn.fixed import FixedRows
+from hgb.tasks.node_classification import NodeClassification
+
+
+class Config(Training):
+    steps: int = Field(50, ge=1, le=10_000, description="rounds of propagation")
+    alpha: float = Field(0.9, gt=0, lt=1, description="share that comes from neighbours in each round")
+
+
+def build(problem: Problem, config: Config) -> FixedRows:
+    task, train = problem.task, problem.train
+    assert isinstance(task, NodeClassification)
+    nodes, labels = train.queries + problem.graph.offsets[task.target], task.indicators(train.targets)
+    edges = symmetrically_normalised(merged_edges(problem.graph))
+    # The last column spreads a 1 from every labelled node, which turns the other columns into shares.
+    start = torch.zeros(problem.graph.total_nodes, 1, labels.shape[1] + 1, dtype=torch.float64)
+    start[nodes, 0] = torch.tensor(np.column_stack([labels, np.ones(len(labels))]))
+    spread = start
+    for _ in range(config.steps):
+        spread = torch.lerp(start, ops.neighbour_sum(edges, spread), config.alpha)
+    votes, total = spread[:, 0, :-1], spread[:, 0, -1:]
+    return FixedRows(torch.where(total > 0, votes / total, torch.tensor(labels.mean(axis=0))) - 0.5)
+
+
+SPEC = ModelSpec(
+    name="label_propagation",
+    summary="Floor: training labels spread over the graph, without features",
+    configs={NodeClassification.name: Config},
+    build=build,
+)

@@ -1,0 +1,43 @@
+"""The floor that knows each node's own features and no graph."""
+
+from torch import Tensor, nn
+
+from hgb import ops
+from hgb.core.config import Dropout, Hidden, Layers, LearningRate, Training
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.encoder import Encoder
+from hgb.nn.projection import FeatureMap
+from hgb.tasks.node_classification import NodeClassification
+
+
+class Config(Training):
+    lr: LearningRate = 5e-3
+    layers: Layers = 1
+    hidden: Hidden = 64
+    dropout: Dropout = 0.5
+
+
+class MLP(Encoder):
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        assert isinstance(problem.task, NodeClassification)
+        graph, target = problem.graph, problem.task.target
+        self.width, self.dropout, self.first_node = config.hidden, config.dropout, graph.offsets[target]
+        self.projection = FeatureMap(graph.features[target], graph.num_nodes[target], self.width)
+        self.layers = nn.ModuleList(nn.Linear(self.width, self.width) for _ in range(config.layers - 1))
+
+    def forward(self, plan: Array) -> Tensor:
+        h = ops.take_rows(self.projection(), plan - self.first_node)
+        for layer in self.layers:
+            h = layer(ops.elu_dropout(h, self.dropout, self.training))
+        return ops.elu_dropout(h, self.dropout, self.training)
+
+
+SPEC = ModelSpec(
+    name="mlp",
+    summary="Floor: a perceptron on each node's own features, without the graph",
+    configs={NodeClassification.name: Config},
+    build=MLP,
+)

@@ -1,0 +1,38 @@
+"""The floor that scores a pair by how many training links its tail has."""
+
+import numpy as np
+from torch import Tensor
+
+from hgb.core.config import LinkBatches
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.decoders import PairDecoder
+from hgb.nn.fixed import FixedRows
+from hgb.tasks.link_prediction import LinkPrediction
+
+
+class TailColumn(PairDecoder):
+    """Reads the relation's column of the tail's row, whatever the head."""
+
+    def query(self, position: int, heads: Tensor) -> Tensor:
+        selector = heads.new_zeros(heads.shape)
+        selector[:, position] = 1
+        return selector
+
+
+def build(problem: Problem, config: LinkBatches) -> FixedRows:
+    assert isinstance(problem.task, LinkPrediction)
+    graph, counts = problem.graph, []
+    for relation in problem.task.relations:
+        heads, tails = graph.global_edges(relation)
+        ends = np.append(heads, tails) if relation.head == relation.tail else tails
+        counts.append(np.bincount(ends, minlength=graph.total_nodes))
+    return FixedRows(np.column_stack(counts).astype(np.float32), TailColumn())
+
+
+SPEC = ModelSpec(
+    name="popularity",
+    summary="Floor: the tail's number of training links",
+    configs={LinkPrediction.name: LinkBatches},
+    build=build,
+)
