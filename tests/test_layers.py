@@ -10,7 +10,7 @@ import hgb
 ROOT = Path(hgb.__file__).parent
 LAYERS = [
     {"core"},
-    {"metrics", "ops"},
+    {"metrics", "ops", "walks"},
     {"tasks", "nn"},
     {"datasets", "models"},
     {"training", "evaluation"},
@@ -45,7 +45,7 @@ def test_training_code_cannot_import_the_data(package):
     assert not packages_used_by(package) & {"datasets", "evaluation"}
 
 
-@pytest.mark.parametrize("package", ["core", "metrics", "tasks", "datasets", "evaluation"])
+@pytest.mark.parametrize("package", ["core", "metrics", "walks", "tasks", "datasets", "evaluation"])
 def test_scoring_needs_no_torch(package):
     assert "torch" not in {parts[0] for parts in imports_of(package)}
     assert not packages_used_by(package) & {"ops", "nn", "models", "training"}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import require_name
@@ -23,8 +23,15 @@ Dropout = Annotated[float, Field(ge=0, lt=1, description="dropout on features")]
 AttentionDropout = Annotated[float, Field(ge=0, lt=1, description="dropout on attention weights")]
 Slope = Annotated[float, Field(ge=0, le=1, description="negative slope of the attention's LeakyReLU")]
 BatchSize = Annotated[
-    int, Field(ge=1, description="training nodes, or links (each with a negative), per step")
+    int, Field(ge=0, description="training nodes, or links (each with a negative), per step; 0 takes all")
 ]
+# A YAML list means the same as its items between commas.
+Listed = Annotated[
+    str, BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list | tuple) else v)
+]
+StopOn = Annotated[Listed, Field(description="what early stopping watches: loss or metrics, between commas")]
+MetaPaths = Annotated[Listed, Field(description="as in author-paper-author, between commas, or auto")]
+ReverseEdges = Annotated[bool, Field(description="add the reverse of each relation that lacks one")]
 ValidateEvery = Annotated[
     int, Field(ge=0, description="steps between validation checks; 0 checks each epoch")
 ]
@@ -41,7 +48,9 @@ class Training(Settings):
     features: FeatureChoice = "all"
     epochs: Epochs = 300
     patience: Patience = 30
+    stop_on: StopOn = "loss"
     validate_every: ValidateEvery = 0
+    batch_size: BatchSize = 0
     lr: LearningRate = 5e-4
     weight_decay: WeightDecay = 1e-4
     plan: Literal["pruned", "full"] = Field(

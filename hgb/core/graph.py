@@ -44,6 +44,10 @@ class Graph:
         """The type's global ids."""
         return self.offsets[node_type] + np.arange(self.num_nodes[node_type])
 
+    def node_types(self) -> Array:
+        """By global id, the position of each node's type."""
+        return np.repeat(np.arange(len(self.num_nodes)), list(self.num_nodes.values()))
+
     def global_edges(self, relation: Relation) -> tuple[Array, Array]:
         """The relation's heads and tails as global ids."""
         heads, tails = self.edges[relation]

@@ -37,6 +37,11 @@ class Task(Protocol):
     """Splitting and scoring for one dataset. It holds no answers."""
 
     name: ClassVar[str]
+    metrics: ClassVar[tuple[str, ...]]
+
+    @property
+    def embedded_types(self) -> frozenset[str]:
+        """The node types whose embeddings the decoder reads."""
 
     def split(self, graph: Graph, labelled: Examples, seed: int) -> Split:
         """Hold out a validation part. It depends on the seed alone, so every model gets the same one."""

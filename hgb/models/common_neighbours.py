@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from hgb import ops
+from hgb.core.chunks import chunks
 from hgb.core.config import LinkBatches
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
@@ -19,8 +20,6 @@ from hgb.metrics.ranking import roc_auc
 from hgb.nn.decoders import PairDecoder
 from hgb.nn.fixed import FixedRows
 from hgb.tasks.link_prediction import LinkPrediction
-
-_ENTRIES_PER_CHUNK = 2**22
 
 
 class Rule(NamedTuple):
@@ -59,8 +58,7 @@ class SharedNeighbours(PairDecoder):
 
     def _count(self, heads: Array, tails: Array) -> Array:
         degrees = np.diff(self.adjacency.indptr)
-        chunks = 1 + int((degrees[heads] + degrees[tails]).sum()) // _ENTRIES_PER_CHUNK
-        parts = np.array_split(np.stack([heads, tails]), chunks, axis=1)
+        parts = [(heads[part], tails[part]) for part in chunks(degrees[heads] + degrees[tails])]
         return np.concatenate([(self.adjacency[h] * self.adjacency[t]).sum(axis=1) for h, t in parts])
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hgb.core.graph import Graph
 from hgb.ops import Block
+from hgb.walks.relations import adjacency
 
 
 def merged_edges(graph: Graph, parallel: bool = False) -> Block:
@@ -34,6 +35,30 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
         ]
     destinations, sources = np.divmod(pairs[kept], total)
     return Block.from_edges(sources, destinations, types[kept], (total, total, 2 * count + 1))
+
+
+def typed_edges(graph: Graph) -> Block:
+    """Each relation's edges from head to tail, typed by the relation's position, without self loops added."""
+    columns = [np.zeros((3, 0), np.int64)]
+    for kind, relation in enumerate(graph.edges):
+        heads, tails = np.stack(adjacency(graph, relation).nonzero()).astype(np.int64)
+        first_head, first_tail = graph.offsets[relation.head], graph.offsets[relation.tail]
+        columns.append(np.stack([heads + first_head, tails + first_tail, np.full_like(heads, kind)]))
+    sources, destinations, types = np.concatenate(columns, axis=1)
+    return Block.from_edges(
+        sources, destinations, types, (graph.total_nodes, graph.total_nodes, len(graph.edges))
+    )
+
+
+def with_self_loops(edges: Block) -> Block:
+    """Add a loop to every node, under a new last type."""
+    count, loops = edges.num_sources, np.arange(edges.num_sources)
+    return Block.from_edges(
+        np.concatenate([edges.sources, loops]),
+        np.concatenate([edges.destinations, loops]),
+        np.concatenate([edges.types, np.full(count, edges.num_types)]),
+        (count, count, edges.num_types + 1),
+    )
 
 
 def symmetrically_normalised(edges: Block) -> Block:

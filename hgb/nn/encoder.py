@@ -1,8 +1,11 @@
 """What the pipeline asks of an encoder."""
 
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from hgb import ops
 from hgb.core.config import Training
@@ -12,15 +15,27 @@ from hgb.nn.projection import TypeProjection
 from hgb.ops.plan import full_graph, receptive_field
 
 
+class Pretraining(NamedTuple):
+    losses: Iterator[Tensor]  # one for each step
+    steps: int
+    lr: float
+
+
 class Encoder(nn.Module):
-    """Embeds the nodes that a step asks for."""
+    """Embeds the nodes that a step asks for. Only `width` and `forward` are required."""
 
     width: int
     emits_logits = False  # True if the rows are already class scores, so that no classifier follows
+    samples = False  # True if every training step needs a `step_plan` of its own
+    reads: Collection[str] | None = None  # the node types whose features it uses, if not all
 
     def plan(self, nodes: Array) -> Any:
         """Prepare to embed these nodes, given by global id. Steps over the same nodes reuse the plan."""
         return nodes
+
+    def step_plan(self, nodes: Array, links: Array | None) -> Any:
+        """The plan for one training step, which is to predict `links` [2, links], by global id."""
+        return self.plan(nodes)
 
     def forward(self, plan: Any) -> Tensor:
         """[nodes, width], in the order in which the plan was given the nodes."""
@@ -29,6 +44,30 @@ class Encoder(nn.Module):
     def own_decoder(self) -> PairDecoder | None:
         """For link prediction, a way to score pairs that replaces the `decoder` setting."""
         return None
+
+    def penalty(self, embeddings: Tensor, decoder: nn.Module) -> Tensor | float:
+        """A term to add to the training loss, given the last forward pass's output."""
+        return 0.0
+
+    def own_losses(self) -> Iterator[Tensor] | None:
+        """An epoch's losses that replace the task's. Validation stays the task's."""
+        return None
+
+    def pretraining(self) -> Pretraining | None:
+        """Steps without labels, which the loop takes before the first epoch."""
+        return None
+
+    def optimiser(self, parameters: list[nn.Parameter], config: Training) -> Optimizer:
+        """`parameters` include the decoder's."""
+        return Adam(parameters, config.lr, weight_decay=config.weight_decay, fused=True)
+
+    def schedule(self, optimiser: Optimizer, config: Training) -> LRScheduler | None:
+        """A learning rate schedule, which moves on after each epoch."""
+        return None
+
+    def report(self) -> dict[str, Any]:
+        """What the result should say of this run that the settings do not."""
+        return {}
 
 
 class BlockEncoder(Encoder):

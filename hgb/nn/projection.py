@@ -13,29 +13,41 @@ from hgb.nn.init import uniform, xavier_normal
 Initialiser = Callable[[int, int], nn.Parameter]
 
 
-class FeatureMap(nn.Module):
-    """One type's features times a weight. One-hot features are a lookup, and sparse ones stay sparse."""
+class FeatureMatrix(nn.Module):
+    """One type's features, to multiply by a weight. One-hot is a lookup, and sparse stays sparse."""
 
     dense: Tensor | None
 
-    def __init__(
-        self, features: Features, count: int, width: int, init: Initialiser = xavier_normal, bias: bool = True
-    ) -> None:
+    def __init__(self, features: Features, count: int) -> None:
         super().__init__()
-        in_width = count if features is None else features.shape[1]
-        self.weight = init(in_width, width)
-        self.bias = uniform(width, bound=max(in_width, 1) ** -0.5) if bias else None
+        self.width = count if features is None else features.shape[1]
         self.sparse = ops.Block.from_matrix(features) if sparse.issparse(features) else None
         dense = None if features is None or self.sparse else torch.tensor(features)
         self.register_buffer("dense", dense, persistent=False)
 
-    def forward(self) -> Tensor:
+    def forward(self, weight: Tensor, dropout: float = 0.0) -> Tensor:
+        """`dropout` acts on the features."""
         if self.sparse is not None:
-            rows = ops.neighbour_sum(self.sparse, self.weight[:, None]).squeeze(1)
-        elif self.dense is not None:
-            rows = ops.matmul(self.dense, self.weight)
-        else:
-            rows = self.weight
+            entries = ops.dropout(self.sparse.weights_like(weight), dropout, self.training)
+            return ops.neighbour_sum(self.sparse, weight[:, None], entries).squeeze(1)
+        if self.dense is not None:
+            return ops.matmul(ops.dropout(self.dense, dropout, self.training), weight)
+        if dropout and self.training:
+            return weight * ops.dropout(weight.new_ones(self.width, 1), dropout, self.training)
+        return weight
+
+
+class FeatureMap(nn.Module):
+    def __init__(
+        self, features: Features, count: int, width: int, init: Initialiser = xavier_normal, bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.features = FeatureMatrix(features, count)
+        self.weight = init(self.features.width, width)
+        self.bias = uniform(width, bound=max(self.features.width, 1) ** -0.5) if bias else None
+
+    def forward(self) -> Tensor:
+        rows = self.features(self.weight)
         return rows if self.bias is None else rows + self.bias
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from hgb.core.chunks import spans
 from hgb.core.graph import Array
 
 # Unsigned indices spare the kernels a check for negative ones.
@@ -104,11 +105,23 @@ class Block:
     def by_type(self) -> Groups:
         return Groups.of(self.types, self.num_types)
 
+    @cached_property
+    def from_types(self) -> "Block":
+        """The same edges, each with its type as its source."""
+        return Block(self.starts, self.types, self.types, self.num_types, self.num_types)
+
     def in_edges(self, destinations: Array) -> Array:
         """The positions of these destinations' edges, one destination after another."""
-        degrees = self.in_degrees[destinations]
-        shifts = self.starts[destinations].astype(np.int64) - (np.cumsum(degrees) - degrees)
-        return np.repeat(shifts, degrees) + np.arange(degrees.sum())
+        return spans(self.starts[destinations].astype(np.int64), self.in_degrees[destinations])
+
+    def into(self, destinations: Array) -> "Block":
+        """The block with only these destinations, numbered in this order, and all the sources."""
+        edges = self.in_edges(destinations)
+        starts = np.concatenate([[0], np.cumsum(self.in_degrees[destinations])])
+        weights = None if self.weights is None else self.weights[edges]
+        return Block(
+            starts, self.sources[edges], self.types[edges], self.num_sources, self.num_types, weights
+        )
 
     def index(self, name: str, device: torch.device) -> torch.Tensor:
         """`starts`, `sources`, `destinations` or `types` as a tensor."""

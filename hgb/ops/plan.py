@@ -48,14 +48,12 @@ def receptive_field(graph: Block, nodes: Array, depth: int) -> Plan:
 
     position = np.empty(graph.num_sources, np.int64)
     position[reached] = np.arange(len(reached))
-    receivers = reached[: counts[depth - 1]]
-    edges = graph.in_edges(receivers)
-    starts = np.concatenate([[0], np.cumsum(graph.in_degrees[receivers])])
-    sources, types = position[graph.sources[edges]], graph.types[edges]
+    widest = graph.into(reached[: counts[depth - 1]])
+    starts, sources, types = widest.starts, position[widest.sources], widest.types
 
     def block(num_destinations: int, num_sources: int) -> Block:
         end = starts[num_destinations]
-        weights = None if graph.weights is None else graph.weights[edges[:end]]
+        weights = None if widest.weights is None else widest.weights[:end]
         return Block(
             starts[: num_destinations + 1], sources[:end], types[:end], num_sources, graph.num_types, weights
         )

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from hgb.core.config import Training, resolve
+from hgb.core.config import resolve
 from hgb.core.errors import HGBError
 from hgb.core.features import feature_inputs
 from hgb.core.result import Result, make_result
@@ -51,7 +51,7 @@ def run(
     require_task(spec, data.task.name)
     preset = spec.presets.get(data.official_name or "", {})
     config = resolve(spec.configs[data.task.name], preset, settings or {})
-    provenance = _provenance(data, config, hardware)
+    inputs = feature_inputs(data.graph, config.features)
     evaluator = Evaluator(data)
     folder = None if out is None else RunFolder(Path(out), overwrite)
 
@@ -62,7 +62,9 @@ def run(
         predict, history = fit(spec, problem, config, seed, hardware)
         predicted = predict(data.queries)
         score_tails = predict.tail_scorer()
-        later_epochs = history.epoch_seconds[1:]
+        later_epochs, encoder = history.epoch_seconds[1:], predict.pipeline.encoder
+        if encoder.reads is not None:
+            inputs = {each: source if each in encoder.reads else "unused" for each, source in inputs.items()}
         record = {
             "seed": seed,
             "test": evaluator.score(predicted)
@@ -74,6 +76,7 @@ def run(
             "seconds": round(time.perf_counter() - started, 3),
             "seconds_per_epoch": round(median(later_epochs), 5) if later_epochs else None,
             "peak_memory_mb": peak_memory_mb(),
+            **encoder.report(),
             "file": folder and folder.add_seed(data, spec, config, predict, predicted),
         }
         runs.append({key: value for key, value in record.items() if value is not None})
@@ -84,20 +87,20 @@ def run(
             model=spec.name,
             runs=runs,
             config=config.model_dump(mode="json"),
-            provenance=provenance,
+            provenance=_provenance(data, inputs, hardware),
         )
         if folder:
             folder.write_result(result)
         log.info("Seed %d: %d epochs in %.1f s", seed, record["epochs"], record["seconds"])
-        del predict, score_tails  # or two models would be in memory while the next seed trains
+        del predict, score_tails, encoder  # or two models would be in memory while the next seed trains
     return result
 
 
-def _provenance(data: Dataset, config: Training, hardware: Hardware) -> dict[str, Any]:
+def _provenance(data: Dataset, inputs: dict[str, str], hardware: Hardware) -> dict[str, Any]:
     on_gpu = hardware.device.type == "cuda"
     return {
         **data.provenance,
-        "inputs": feature_inputs(data.graph, config.features),
+        "inputs": inputs,
         "backend": hardware.backend,
         "device": torch.cuda.get_device_name(hardware.device) if on_gpu else "cpu",
         "threads": torch.get_num_threads(),

@@ -25,9 +25,14 @@ class LinkPrediction:
     """
 
     name: ClassVar[str] = "link_prediction"
+    metrics: ClassVar[tuple[str, ...]] = ("roc_auc", "mrr")
 
     relations: tuple[Relation, ...]  # the targets
     relation_ids: tuple[int, ...]  # their numbers in the dataset's files
+
+    @property
+    def embedded_types(self) -> frozenset[str]:
+        return frozenset(end for relation in self.relations for end in (relation.head, relation.tail))
 
     def links(self, graph: Graph) -> Examples:
         """The graph's edges in the target relations."""

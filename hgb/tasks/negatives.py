@@ -1,15 +1,13 @@
 """HGB's 2-hop negatives: unlinked pairs that share a neighbour."""
 
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
-
-_ENTRIES_PER_CHUNK = 2**22
 
 
 class Negatives(NamedTuple):
@@ -36,7 +34,7 @@ def draw_negatives(
         barred = barred + sparse.csr_array(itself, shape=barred.shape)
 
     drawn = []
-    for rows in _chunks(np.minimum(first_hop @ np.diff(second_hop.indptr).astype(np.int64), tail_count)):
+    for rows in chunks(np.minimum(first_hop @ np.diff(second_hop.indptr).astype(np.int64), tail_count)):
         pools = ((first_hop[rows] @ second_hop) > barred[rows]).sorted_indices()
         sizes = np.diff(pools.indptr)
         row = np.repeat(np.arange(len(sizes)), counts[rows] * (sizes > 0))
@@ -52,12 +50,6 @@ def draw_negatives(
             f"The heads of {relation} are linked to every {relation.tail}, so there are no negatives."
         )
     return Negatives(np.stack([distinct[row], tails]), "uniform")
-
-
-def _chunks(sizes: Array) -> Iterator[slice]:
-    """Runs of rows whose sizes add up to about one chunk, so that the squared adjacency is never whole."""
-    starts = np.unique(np.cumsum(sizes) // _ENTRIES_PER_CHUNK, return_index=True)[1]
-    yield from map(slice, starts, [*starts[1:], len(sizes)])
 
 
 def _below(limits: Array, random: np.random.RandomState) -> Array:

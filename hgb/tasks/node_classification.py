@@ -22,10 +22,15 @@ class NodeClassification:
     """
 
     name: ClassVar[str] = "node_classification"
+    metrics: ClassVar[tuple[str, ...]] = ("macro_f1", "micro_f1")
 
     target: str
     classes: tuple[str, ...]
     multi_label: bool
+
+    @property
+    def embedded_types(self) -> frozenset[str]:
+        return frozenset([self.target])
 
     def split(self, graph: Graph, labelled: Examples, seed: int) -> Split:
         held_out = len(labelled) // NODES_PER_VALIDATION_NODE

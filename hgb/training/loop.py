@@ -1,15 +1,16 @@
 """The training loop that every model and task goes through."""
 
-import math
 import time
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from hgb.core.config import Training
 from hgb.core.errors import HGBError
+from hgb.nn.encoder import Encoder
 from hgb.training.pipeline import Pipeline
 
 
@@ -21,20 +22,23 @@ class History:
 
 
 class EarlyStopping:
-    """Keeps a copy of the weights with the lowest validation loss. As in HGB, a tie counts as progress."""
+    """Keeps a copy of the weights at which all costs were at their lowest.
+
+    Progress in any one cost renews the patience. As in HGB, a tie counts as progress.
+    """
 
     def __init__(self, module: nn.Module, patience: int) -> None:
         self.module, self.patience = module, patience
-        self.best, self.misses = math.inf, 0
+        self.best, self.misses = np.array(np.inf), 0
         self.weights: dict[str, Tensor] | None = None
 
-    def improved(self, loss: float) -> bool:
-        if math.isfinite(loss) and loss <= self.best:
-            self.best, self.misses = loss, 0
+    def improved(self, costs: list[float]) -> bool:
+        lowest = np.isfinite(costs).all() & (costs <= self.best)
+        self.best = np.where(lowest, costs, self.best)
+        self.misses = 0 if lowest.any() else self.misses + 1
+        if lowest.all():
             self.weights = {name: value.clone() for name, value in self.module.state_dict().items()}
-            return True
-        self.misses += 1
-        return False
+        return bool(lowest.all())
 
     @property
     def exhausted(self) -> bool:
@@ -53,24 +57,24 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
     history, parameters = History(), list(pipeline.parameters())
     if not parameters:
         return history
-    optimiser = torch.optim.Adam(parameters, config.lr, weight_decay=config.weight_decay, fused=True)
+    encoder = pipeline.train().encoder
+    _pretrain(encoder, label)
+    optimiser = encoder.optimiser(parameters, config)
+    schedule = encoder.schedule(optimiser, config)
     stopping, steps = EarlyStopping(pipeline, config.patience), 0
 
     def validate() -> None:
         with torch.no_grad():
-            if stopping.improved(pipeline.eval().validation_loss()):
+            if stopping.improved(pipeline.eval().validation_costs()):
                 history.best_epoch = history.epochs
         pipeline.train()
 
-    pipeline.train()
     with tqdm(total=config.epochs, desc=label, unit="epoch", leave=False, disable=None) as progress:
         while history.epochs < config.epochs and not stopping.exhausted:
             history.epochs += 1
             started = time.perf_counter()
-            for loss in pipeline.training_losses():
-                loss.backward()
-                optimiser.step()
-                optimiser.zero_grad()
+            for loss in encoder.own_losses() or pipeline.training_losses():
+                _step(optimiser, loss)
                 steps += 1
                 if config.validate_every and steps % config.validate_every == 0:
                     validate()
@@ -80,9 +84,27 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
                 if not config.validate_every:
                     validate()
                 history.epoch_seconds.append(time.perf_counter() - started)
-            progress.set_postfix_str(f"best validation loss {stopping.best:.4f}", refresh=False)
+            if schedule:
+                schedule.step()
+            best = ", ".join(f"{abs(cost):.4f}" for cost in stopping.best.flat)
+            progress.set_postfix_str(f"best validation {config.stop_on} {best}", refresh=False)
             progress.update()
     if config.validate_every and steps % config.validate_every:
         validate()  # the steps since the last check count too
     stopping.restore()
     return history
+
+
+def _pretrain(encoder: Encoder, label: str) -> None:
+    phase = encoder.pretraining()
+    if phase is None:
+        return
+    optimiser = torch.optim.Adam(encoder.parameters(), phase.lr, fused=True)
+    for loss in tqdm(phase.losses, f"{label}, pretraining", phase.steps, leave=False, disable=None):
+        _step(optimiser, loss)
+
+
+def _step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    loss.backward()
+    optimiser.step()
+    optimiser.zero_grad()

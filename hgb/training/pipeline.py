@@ -2,29 +2,64 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hgb.core.config import Training
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
+from hgb.core.names import require_name
+from hgb.core.problem import Examples, Problem
 from hgb.nn.encoder import Encoder
 
 
 class Pipeline(nn.Module):
     """An encoder joined to a task's decoder, examples and loss."""
 
-    encoder: Encoder
+    def __init__(self, encoder: Encoder, problem: Problem, config: Training) -> None:
+        super().__init__()
+        self.encoder, self.problem, self.batch_size = encoder, problem, config.batch_size
+        criteria = ["loss", *problem.task.metrics]
+        self.watched = [require_name("stop_on value", name, criteria) for name in config.stop_on.split(",")]
 
     def training_losses(self) -> Iterator[Tensor]:
         """One loss for each step of an epoch."""
         raise NotImplementedError
 
-    def validation_loss(self) -> float:
+    def validation_outputs(self) -> tuple[Tensor, Examples]:
+        """Raw scores, and the examples that they are for."""
+        raise NotImplementedError
+
+    def loss(self, outputs: Tensor, targets: Array) -> Tensor:
+        raise NotImplementedError
+
+    def outputs(self, queries: Array) -> Tensor:
+        """Raw scores."""
+        raise NotImplementedError
+
+    def decide(self, outputs: Tensor) -> Array:
+        """From raw scores to predictions, in the form that the task scores."""
         raise NotImplementedError
 
     def predict(self, queries: Array) -> Array:
-        """One prediction for each query, in the form that the task scores."""
-        raise NotImplementedError
+        return self.decide(finite(self.outputs(queries)))
+
+    def validation_costs(self) -> list[float]:
+        """A number for each criterion of `stop_on`. Lower is better, so metrics are negated."""
+        outputs, valid = self.validation_outputs()
+        costs = {"loss": self.loss(outputs, valid.targets).item()}
+        if self.watched != ["loss"] and outputs.isfinite().all():
+            costs |= {
+                key: -value for key, value in self.problem.task.score(valid, self.decide(outputs)).items()
+            }
+        return [costs.get(name, np.nan) for name in self.watched]
+
+    def batches(self) -> Iterator[Examples]:
+        """The training examples in a new order, `batch_size` at a time."""
+        train = self.problem.train
+        for rows in torch.randperm(len(train)).split(self.batch_size or len(train)):
+            yield train.take(rows.numpy())
 
 
 def finite(scores: Tensor) -> Tensor:

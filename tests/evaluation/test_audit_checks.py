@@ -251,7 +251,7 @@ def test_shared_neighbours_match_the_dense_product(ends):
     np.fill_diagonal(dense, 0)
     adjacency = edges.neighbours(Graph({"user": 6}, {LIKES: ends}, {"user": None}))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(edges, "_ENTRIES_PER_CHUNK", 7)
+        patch.setattr("hgb.core.chunks.ENTRIES_PER_CHUNK", 7)
         shared = edges.share_a_neighbour(adjacency, *np.divmod(np.arange(36), 6))
     assert np.array_equal(shared, (dense @ dense > 0).ravel())
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import hgb
 from hgb.core.config import resolve
@@ -19,12 +20,13 @@ PLANTED = {NODES: "demo", LINKS: "demo-links"}
 FLOORS = {"random", "majority", "mlp", "label_propagation", "popularity", "common_neighbours"}
 CASES = [(name, task) for name in model_names() for task in find_model(name).configs]
 TRAINED = [(name, task) for name, task in CASES if name not in FLOORS - {"mlp"}]
+SMALL = {"hidden": 16, "heads": 2, "blocks": 4, "pretraining_steps": 3, "walks": 4, "instances": 20}
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
 def configured(name, task, **settings):
     spec = find_model(name)
-    config, small = spec.configs[task], {"hidden": 16, "heads": 2} | settings
+    config, small = spec.configs[task], SMALL | settings
     return spec, resolve(config, {key: value for key, value in small.items() if key in config.model_fields})
 
 
@@ -38,7 +40,8 @@ def loss_and_gradients(name, task, backend="fused", **settings):
     hardware = Hardware.choose(backend=backend)
     with hardware.seeded(0):
         pipeline = build(spec, hgb.load_dataset(PLANTED[task]).problem(0), config, hardware).eval()
-        loss = next(pipeline.training_losses())
+        phase = pipeline.encoder.pretraining()
+        loss = next(phase.losses if phase else pipeline.encoder.own_losses() or pipeline.training_losses())
         loss.backward()
     return loss, {key: parameter.grad for key, parameter in pipeline.named_parameters()}
 
@@ -99,8 +102,16 @@ def test_back_ends_and_plans_agree(name, task, backend):
 
 @pytest.mark.parametrize(("name", "task"), TRAINED)
 def test_every_parameter_gets_a_gradient(name, task):
-    _, gradients = loss_and_gradients(name, task)
-    assert [key for key, grad in gradients.items() if grad is None or not grad.any()] == []
+    """Over a few steps, since a gate that starts shut hides what lies behind it from the first."""
+    reached = set()
+
+    def note(optimiser, *_):
+        parameters = (each for group in optimiser.param_groups for each in group["params"])
+        reached.update(each for each in parameters if each.grad is not None and each.grad.abs().max() > 1e-9)
+
+    with register_optimizer_step_pre_hook(note):
+        pipeline = fitted(name, hgb.load_dataset(PLANTED[task]).problem(0), epochs=3).pipeline
+    assert [key for key, parameter in pipeline.named_parameters() if parameter not in reached] == []
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -108,10 +119,9 @@ def test_every_parameter_gets_a_gradient(name, task):
 def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
     problem = hgb.load_dataset(PLANTED[task]).problem(0)
     floor, metric = ("mlp", "micro_f1") if task == NODES else ("popularity", "roc_auc")
+    settings = {"epochs": 60, "lr": 0.01, "pretraining_steps": 100, "pretraining_lr": 0.01}
     model_score, floor_score = (
-        problem.task.score(
-            problem.valid, fitted(each, problem, 0, device, epochs=60, lr=0.01)(problem.valid.queries)
-        )
+        problem.task.score(problem.valid, fitted(each, problem, 0, device, **settings)(problem.valid.queries))
         for each in (name, floor)
     )
     assert model_score[metric] > floor_score[metric] + 0.1

@@ -78,7 +78,7 @@ def test_link_form_matches_the_original(backend, decoder):
         for head, tail, k in oracle.data["pairs"]
     ]
     embedding = pipeline.encoder(pipeline.encoder.plan(np.arange(10)))
-    oracle.check(oracle.cases[decoder], embedding=embedding, scores=pipeline.scores(np.array(queries)))
+    oracle.check(oracle.cases[decoder], embedding=embedding, scores=pipeline.outputs(np.array(queries)))
 
 
 ABLATIONS = {"edge_types": False, "node_residual": False, "edge_residual": 0, "l2_norm": False}

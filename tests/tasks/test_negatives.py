@@ -5,7 +5,6 @@ import pytest
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Graph, Relation
-from hgb.tasks import negatives
 from hgb.tasks.negatives import draw_negatives
 
 BUYS, KNOWS = Relation("user", "buys", "item"), Relation("user", "knows", "user")
@@ -46,7 +45,7 @@ def test_tails_are_uniform_over_the_dense_two_hop_pool(seed, relation):
 def test_the_chunk_size_changes_nothing(monkeypatch):
     graph, heads = random_graph(0, [BUYS, KNOWS]), np.tile(np.arange(12), 3)
     whole = draw(graph, BUYS, heads).pairs
-    monkeypatch.setattr(negatives, "_ENTRIES_PER_CHUNK", 5)
+    monkeypatch.setattr("hgb.core.chunks.ENTRIES_PER_CHUNK", 5)
     assert np.array_equal(draw(graph, BUYS, heads).pairs, whole)
 
 

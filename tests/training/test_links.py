@@ -59,4 +59,4 @@ def test_an_epoch_pairs_each_link_with_one_new_negative_of_the_right_type(monkey
 @pytest.mark.parametrize(("negatives", "fixed"), [("uniform", False), ("two_hop", True)])
 def test_validation_negatives(negatives, fixed):
     pipeline = untrained(valid_negatives=negatives)
-    assert (pipeline.validation_loss() == pipeline.validation_loss()) == fixed
+    assert (pipeline.validation_costs() == pipeline.validation_costs()) == fixed

@@ -1,10 +1,12 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
 from hgb import HGBError
 from hgb.core.config import Training
+from hgb.nn.encoder import Encoder
 from hgb.training.loop import train
 from hgb.training.pipeline import Pipeline, finite
 
@@ -13,7 +15,8 @@ class Scripted(Pipeline):
     """Its validation losses are given. Adam raises its one weight by lr at every step."""
 
     def __init__(self, losses, steps=1):
-        super().__init__()
+        torch.nn.Module.__init__(self)
+        self.encoder = Encoder()
         self.weight, self.losses, self.steps = torch.nn.Parameter(torch.zeros(())), iter(losses), steps
 
     def training_losses(self):
@@ -21,9 +24,9 @@ class Scripted(Pipeline):
             assert self.training
             yield -self.weight
 
-    def validation_loss(self):
+    def validation_costs(self):
         assert not self.training
-        return next(self.losses)
+        return np.ravel(next(self.losses)).tolist()
 
 
 def run(losses, steps=1, **settings):
@@ -38,6 +41,10 @@ def test_stops_after_patience_and_restores_the_best_weights():
 
 def test_a_tie_is_progress():
     assert run([5, 6, 5, 6, 6], patience=2) == (5, 3, 3)
+
+
+def test_either_of_two_costs_renews_the_patience_and_both_must_be_lowest_to_save():
+    assert run([(5, 5), (4, 5), (3, 6), (6, 4), (4, 5), (4, 5), (1, 1)], patience=2) == (6, 2, 2)
 
 
 def test_the_best_weights_are_restored_at_the_epoch_limit_too():

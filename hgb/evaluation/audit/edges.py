@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hgb.core.chunks import chunks
 from hgb.core.graph import Array, Graph, Relation
-
-_ENTRIES_PER_CHUNK = 2**21
 
 
 def neighbours(graph: Graph) -> sparse.csr_array:
@@ -34,15 +33,14 @@ def share_a_neighbour(adjacency: sparse.csr_array, heads: Array, tails: Array) -
     degrees = np.diff(adjacency.indptr)
     few, many = np.where(degrees[heads] <= degrees[tails], [heads, tails], [tails, heads])
     shared = np.zeros(len(heads), bool)
-    starts = np.unique(np.cumsum(degrees[few]) // _ENTRIES_PER_CHUNK, return_index=True)[1]
     nodes = adjacency.shape[0]
     rows, columns = adjacency.nonzero()
     # The last key lies past every pair, so each search lands on an entry.
     keys = np.append(np.sort(rows.astype(np.int64) * nodes + columns), nodes**2)
-    for pairs in np.split(np.arange(len(heads)), starts[1:]):
+    for pairs in chunks(degrees[few]):
         row, middle = adjacency[few[pairs]].nonzero()
         wanted = many[pairs][row] * nodes + middle
-        shared[pairs[row[keys[np.searchsorted(keys, wanted)] == wanted]]] = True
+        shared[pairs.start + row[keys[np.searchsorted(keys, wanted)] == wanted]] = True
     return shared
 
 

@@ -1,0 +1,170 @@
+"""GATNE-T (Cen et al., KDD 2019): an embedding per node and relation, trained by skip-gram on walks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hgb import ops
+from hgb.core.config import (
+    BatchSize,
+    Epochs,
+    Hidden,
+    LearningRate,
+    LinkBatches,
+    Patience,
+    StopOn,
+    WeightDecay,
+)
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.decoders import PairDecoder
+from hgb.nn.encoder import Encoder
+from hgb.nn.init import uniform
+from hgb.nn.seeding import run_random, step_random
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.walks.random_walks import random_edges, uniform_walks
+from hgb.walks.relations import two_way
+
+WALK_LENGTH, WINDOW = 10, 2
+
+
+class Config(LinkBatches):
+    epochs: Epochs = 100
+    patience: Patience = 6
+    stop_on: StopOn = "roc_auc"
+    batch_size: BatchSize = Field(2000, description="walks per step, each with 34 pairs; 0 takes all")
+    lr: LearningRate = 3e-3
+    weight_decay: WeightDecay = 0.0
+    hidden: Hidden = 200
+    edge_width: int = Field(10, ge=1, le=8192, description="width of a node's embedding for one relation")
+    attention_width: int = Field(20, ge=1, le=8192, description="width of the attention over relations")
+    neighbours: int = Field(10, ge=1, le=1000, description="sampled neighbours per node and relation")
+    walks: int = Field(20, ge=1, le=1000, description="walks per node and relation")
+    negatives: int = Field(5, ge=1, le=100, description="negatives per skip-gram pair")
+
+
+class RelationCosine(PairDecoder):
+    """A row holds one unit vector for each target relation, and a pair is scored by its relation's."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def query(self, position: int, heads: Tensor) -> Tensor:
+        return heads * (torch.arange(heads.shape[1], device=heads.device) // self.width == position)
+
+
+def sampled_neighbours(
+    layers: Sequence[sparse.csr_array], count: int, random: np.random.RandomState
+) -> Array:
+    """[nodes, relations, count]. A node with few keeps all and draws the rest; with none, it is its own."""
+    total, places = layers[0].shape[0], np.arange(count)
+    chosen = np.tile(np.arange(total)[:, None, None], (1, len(layers), count))
+    for index, layer in enumerate(layers):
+        nodes = np.flatnonzero(np.diff(layer.indptr))
+        degrees = np.diff(layer.indptr)[nodes, None]
+        drawn = random_edges(layer.indptr, np.repeat(nodes, count), random).reshape(-1, count)
+        is_kept = (degrees <= count) & (places < degrees)
+        chosen[nodes, index] = layer.indices[np.where(is_kept, layer.indptr[nodes, None] + places, drawn)]
+    return chosen
+
+
+class GATNE(Encoder):
+    reads = ()
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        assert isinstance(problem.task, LinkPrediction)
+        graph, schema = problem.graph, two_way(problem.graph)
+        self.targets = [schema.direction(relation)[0] for relation in problem.task.relations]
+        self.config, self.width = config, config.hidden * len(self.targets)
+        self.layers = [replace(graph, edges={r: graph.edges[r]}).undirected() for r in schema.forwards]
+        total, count, deviation = graph.total_nodes, len(self.layers), config.hidden**-0.5
+        rows = sampled_neighbours(self.layers, config.neighbours, run_random()) * count
+        rows = (rows + np.arange(count)[:, None]).ravel()
+        starts = np.arange(total * count + 1) * config.neighbours
+        self.neighbours = ops.Block(starts, rows, np.zeros_like(rows), total * count, 1)
+
+        self.base = uniform(total, config.hidden, bound=1)
+        self.by_relation = uniform(total * count, 1, config.edge_width, bound=1)
+        self.context = nn.Parameter(deviation * torch.randn(total, 1, config.hidden))
+        self.attention = nn.Parameter(
+            deviation * torch.randn(count, config.edge_width, config.attention_width)
+        )
+        self.query = nn.Parameter(deviation * torch.randn(count, config.attention_width, 1))
+        self.lift = nn.Parameter(deviation * torch.randn(count, config.edge_width, config.hidden))
+
+    def own_decoder(self) -> PairDecoder:
+        return RelationCosine(self.config.hidden)
+
+    def forward(self, plan: Array) -> Tensor:
+        rows = self._embed(np.tile(plan, len(self.targets)), self.targets, [len(plan)] * len(self.targets))
+        return torch.cat(rows.split(len(plan)), dim=1)
+
+    def own_losses(self) -> Iterator[Tensor]:
+        (walks, relations), random = self._walks, step_random()
+        order, size = random.permutation(len(walks)), self.config.batch_size or len(walks)
+        for batch in np.split(order, range(size, len(order), size)):
+            yield self._skip_gram(walks[batch], relations[batch], random)
+
+    def _embed(self, nodes: Array, relations: Sequence[int], sizes: list[int]) -> Tensor:
+        """The first `sizes[0]` nodes under the first relation, and so on."""
+        sums = ops.neighbour_sum(self.neighbours, self.by_relation).view(len(self.base), len(self.layers), -1)
+        lifted = []
+        for relation, u in zip(relations, ops.take_rows(sums, nodes).split(sizes), strict=True):
+            shares = ((u @ self.attention[relation]).tanh() @ self.query[relation]).softmax(dim=1)
+            lifted.append((shares * u).sum(1) @ self.lift[relation])
+        return ops.unit_rows(torch.cat(lifted).add_(ops.take_rows(self.base, nodes)))
+
+    @cached_property
+    def _walks(self) -> tuple[Array, Array]:
+        """All the walks, and each one's relation."""
+        random = step_random()
+        starts = [np.repeat(np.flatnonzero(np.diff(each.indptr)), self.config.walks) for each in self.layers]
+        walks = [uniform_walks(*each, WALK_LENGTH, random) for each in zip(self.layers, starts, strict=True)]
+        return np.concatenate(walks), np.repeat(np.arange(len(walks)), list(map(len, walks)))
+
+    @cached_property
+    def _by_frequency(self) -> Array:
+        visits = np.bincount(self._walks[0].ravel())
+        return np.argsort(-visits, kind="stable")[: np.count_nonzero(visits)]
+
+    def _skip_gram(self, walks: Array, relations: Array, random: np.random.RandomState) -> Tensor:
+        total, count, negatives = len(self.base), len(self.layers), self.config.negatives
+        keys, centres = np.unique(relations[:, None] * total + walks, return_inverse=True)
+        centres, sizes = centres.reshape(walks.shape), np.bincount(keys // total, minlength=count)
+        embedded = self._embed(keys % total, range(count), sizes.tolist())
+
+        distances = abs(np.arange(WALK_LENGTH)[:, None] - np.arange(WALK_LENGTH))
+        first, second = np.nonzero((distances > 0) & (distances <= WINDOW))
+        ranks = (len(self._by_frequency) + 1) ** random.random_sample((len(walks), WALK_LENGTH * negatives))
+        others = np.hstack([walks[:, second], self._by_frequency[ranks.astype(np.int64) - 1]])
+        places = np.concatenate([first, np.repeat(np.arange(WALK_LENGTH), negatives)])
+        # The pairs of one centre share its negatives, which count once for each. Type 0 marks a true pair.
+        shared_by = np.concatenate([np.zeros_like(first), np.bincount(first)[places[len(first) :]]])
+        pairs = ops.Block.from_edges(
+            others.ravel(),
+            centres[:, places].ravel(),
+            np.tile(shared_by, len(walks)),
+            (total, len(keys), 2 * WINDOW + 1),
+        )
+        scores = ops.edge_dot(pairs, self.context, embedded[:, None]).squeeze(1)
+        counts = pairs.index("types", scores.device)
+        losses = counts.clamp_min(1) * functional.softplus(torch.where(counts == 0, -scores, scores))
+        return losses.sum() / (len(walks) * len(first))
+
+
+SPEC = ModelSpec(
+    name="gatne",
+    summary="An embedding per node and relation, trained on walks (Cen et al. 2019)",
+    configs={LinkPrediction.name: Config},
+    build=GATNE,
+)

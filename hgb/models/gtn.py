@@ -1,0 +1,135 @@
+"""GTN (Yun et al., NeurIPS 2019): meta-paths learned as products of soft choices among relations.
+
+The product H of the selectors is never formed. They are applied to the features in turn, a column of
+ones gives H's column sums, and H's diagonal is a sum over closed walks.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
+
+from hgb import ops
+from hgb.core.config import (
+    Epochs,
+    Hidden,
+    LearningRate,
+    Patience,
+    ReverseEdges,
+    StopOn,
+    Training,
+    WeightDecay,
+)
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.edges import typed_edges, with_self_loops
+from hgb.nn.encoder import Encoder
+from hgb.nn.init import xavier_uniform
+from hgb.nn.projection import TypeProjection
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.closed import closed_walks
+from hgb.walks.relations import two_way
+
+SELECTOR_LR_DECAY = 0.9
+
+
+class Config(Training):
+    epochs: Epochs = 40
+    patience: Patience = 40
+    stop_on: StopOn = "macro_f1"
+    lr: LearningRate = 5e-3
+    weight_decay: WeightDecay = 1e-3
+    layers: int = Field(2, ge=1, le=8, description="layers; a learned meta-path has one step more")
+    hidden: Hidden = 64
+    channels: int = Field(2, ge=1, le=64, description="meta-paths to learn")
+    selector_lr: float = Field(0.5, gt=0, description="the selectors' first learning rate; it falls to lr")
+    reverse_edges: ReverseEdges = True
+
+
+class GTN(Encoder):
+    emits_logits = True
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        graph = two_way(problem.graph).graph if config.reverse_edges else problem.graph
+        self.config, self.width = config, problem.task.output_width(config.hidden)
+        typed, total = with_self_loops(typed_edges(graph)), graph.total_nodes
+        # A selector has one entry for each pair of nodes, however many relations join them.
+        keys = typed.destinations.astype(np.int64) * total + typed.sources
+        pairs, pair_of_edge = np.unique(keys, return_inverse=True)
+        tails, heads = np.divmod(pairs, total)
+        matrix = sparse.csr_array((np.ones(len(pairs), bool), (tails, heads)), shape=(total, total))
+        self.pairs = ops.Block.from_matrix(matrix)
+        self.members = ops.Block.from_edges(
+            typed.types, pair_of_edge, typed.types, (typed.num_types, len(pairs), typed.num_types)
+        )
+        self.walks = [closed_walks(matrix, length) for length in range(1, config.layers + 2)]
+
+        self.projection = TypeProjection(graph, config.hidden, xavier_uniform, bias=False)
+        self.selectors = nn.ParameterList(
+            torch.full((config.channels, typed.num_types), 0.1) for _ in range(config.layers + 1)
+        )
+        self.hidden = nn.Linear(config.channels * config.hidden, config.hidden)
+        self.out = nn.Linear(config.hidden, self.width)
+
+    def forward(self, plan: Array) -> Tensor:
+        projected = self.projection()
+        # Taking the diagonal out of a sum can cancel most of its digits, so this part runs in float64.
+        x = torch.cat([projected, torch.ones_like(projected[:, :1])], dim=1).double()[:, None]
+        first, *later = (self._entries(selector) for selector in self.selectors)
+        has_senders = torch.from_numpy(self.pairs.in_degrees > 1).to(x.device)[:, None]
+
+        factors, diagonals = [first], list[Tensor]()
+        y = ops.neighbour_sum(self.pairs, x, first)
+        for entries in later:
+            if diagonals:  # the previous product's columns are scaled to sum 1, and empty ones stay 0
+                scales = has_senders / torch.where(has_senders, y[:, :, -1], 1)
+                entries = entries * ops.take_rows(scales, self.pairs.sources)
+            factors.append(entries)
+            diagonal = self._diagonal(factors)
+            for layer, removed in enumerate(diagonals):
+                diagonal = diagonal - removed * self._diagonal(factors[layer + 2 :])
+            diagonals.append(diagonal)
+            y = torch.addcmul(ops.neighbour_sum(self.pairs, y, entries), diagonal[:, :, None], x, value=-1)
+
+        y = ops.take_rows(y, plan) + ops.take_rows(x, plan)
+        means = (y[:, :, :-1] / y[:, :, -1:]).to(projected.dtype)
+        return self.out(self.hidden(means.relu().flatten(1)).relu())
+
+    def _entries(self, selector: Tensor) -> Tensor:
+        """[pairs, channels]"""
+        return ops.neighbour_sum(self.members, selector.double().softmax(dim=1).T[:, None]).squeeze(1)
+
+    def _diagonal(self, factors: Sequence[Tensor]) -> Tensor:
+        """[nodes, channels]. The walks run from tail to head, so they meet the last factor first."""
+        walks = self.walks[len(factors) - 1]
+        products = reduce(torch.mul, map(ops.take_rows, reversed(factors), walks))
+        starts = ops.take_rows(self.pairs.index("destinations", products.device), walks[0])
+        return products.new_zeros(self.pairs.num_sources, self.config.channels).index_add(0, starts, products)
+
+    def optimiser(self, parameters: list[nn.Parameter], config: Training) -> Optimizer:
+        others = [each for each in parameters if all(each is not selector for selector in self.selectors)]
+        groups = [{"params": others}, {"params": list(self.selectors)}]
+        return Adam(groups, config.lr, weight_decay=config.weight_decay, fused=True)
+
+    def schedule(self, optimiser: Optimizer, config: Training) -> LRScheduler:
+        boost = self.config.selector_lr / config.lr
+        return LambdaLR(
+            optimiser, [lambda _: 1, lambda done: max(boost * SELECTOR_LR_DECAY ** (done + 1), 1)]
+        )
+
+
+SPEC = ModelSpec(
+    name="gtn",
+    summary="Meta-paths learned as products of relations (Yun et al. 2019)",
+    configs={NodeClassification.name: Config},
+    build=GTN,
+    presets={"DBLP": {"features": "paper,term,venue:onehot"}, "IMDB": {"layers": 3}},
+)

@@ -1,0 +1,181 @@
+"""HAN (Wang et al., WWW 2019): a GAT layer on each meta-path's pairs, then attention over the paths."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from hgb import ops
+from hgb.core.config import (
+    AttentionDropout,
+    BatchSize,
+    Decoder,
+    Dropout,
+    Epochs,
+    Heads,
+    Hidden,
+    LearningRate,
+    LinkTraining,
+    MetaPaths,
+    Patience,
+    Slope,
+    StopOn,
+    Training,
+    WeightDecay,
+)
+from hgb.core.graph import Array, Graph
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.encoder import Encoder
+from hgb.nn.fusion import PathFusion
+from hgb.nn.init import linear_default, xavier_normal
+from hgb.nn.projection import FeatureMap, FeatureMatrix
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.metapaths import choose_metapaths, describe
+from hgb.walks.reach import Reach, reach
+from hgb.walks.relations import adjacency, two_way
+
+MaxPairs = Annotated[int, Field(ge=1, le=10**9, description="node pairs per meta-path; more are sampled")]
+
+
+class Config(Training):
+    epochs: Epochs = 200
+    patience: Patience = 100
+    stop_on: StopOn = "loss,micro_f1"
+    lr: LearningRate = 5e-3
+    weight_decay: WeightDecay = 1e-3
+    metapaths: MetaPaths = "auto"
+    max_pairs: MaxPairs = 10_000_000
+    projection: int = Field(
+        0, ge=0, le=8192, description="width of a linear map before the layers; 0 has none"
+    )
+    hidden: Hidden = 8
+    heads: Heads = 8
+    dropout: Dropout = 0.6
+    attention_dropout: AttentionDropout = 0.6
+    slope: Slope = 0.2
+    fusion: Literal["softmax", "sigmoid"] = Field("softmax", description="softmax or sigmoid over meta-paths")
+    fusion_width: int = Field(128, ge=1, le=8192, description="width of the attention over meta-paths")
+
+
+class LinkConfig(Config, LinkTraining):
+    stop_on: StopOn = "loss"
+    batch_size: BatchSize = 0
+    decoder: Decoder = "dot"
+    max_pairs: MaxPairs = 1_000_000
+
+
+class PathAttention(nn.Module):
+    def __init__(self, pairs: Reach, in_width: int, config: Config) -> None:
+        super().__init__()
+        self.block, self.config = ops.Block.from_matrix(pairs.pairs), config
+        self.weight = xavier_normal(in_width, config.heads * config.hidden)
+        self.source_vector = xavier_normal(1, config.heads, config.hidden)
+        self.destination_vector = xavier_normal(1, config.heads, config.hidden)
+
+    def forward(self, transformed: Tensor) -> Tensor:
+        z, config = transformed.unflatten(1, self.source_vector.shape[1:]), self.config
+        terms = [(z * vector).sum(2) for vector in (self.source_vector, self.destination_vector)]
+        weights = ops.attention(self.block, terms[0], terms[1], z.new_zeros(1, config.heads), config.slope)
+        weights = ops.dropout(weights, config.attention_dropout, self.training)
+        return ops.elu(ops.neighbour_sum(self.block, z, weights).flatten(1))
+
+
+class TypeNetwork(nn.Module):
+    """Embeds all nodes of one type, since the weights of its meta-paths depend on all of them."""
+
+    def __init__(
+        self, graph: Graph, node_type: str, paths: Sequence[Reach], width: int, config: Config
+    ) -> None:
+        super().__init__()
+        given, self.dropout = (graph.features[node_type], graph.num_nodes[node_type]), config.dropout
+        self.inputs = (
+            FeatureMap(*given, config.projection, linear_default)
+            if config.projection
+            else FeatureMatrix(*given)
+        )
+        in_width = self.inputs.width if isinstance(self.inputs, FeatureMatrix) else config.projection
+        self.paths = nn.ModuleList(PathAttention(pairs, in_width, config) for pairs in paths)
+        path_width = config.heads * config.hidden
+        self.fusion = PathFusion(path_width, config.fusion_width, linear_default, config.fusion == "sigmoid")
+        self.out = nn.Linear(path_width, width)
+
+    def forward(self) -> Tensor:
+        return self.out(
+            self.fusion([path(self._transform(path.get_parameter("weight"))) for path in self.paths])
+        )
+
+    def _transform(self, weight: Tensor) -> Tensor:
+        if isinstance(self.inputs, FeatureMatrix):
+            return self.inputs(weight, self.dropout)
+        return ops.matmul(ops.dropout(self.inputs(), self.dropout, self.training), weight)
+
+
+class HAN(Encoder):
+    emits_logits = True
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        schema = two_way(problem.graph)
+        graph, chosen = schema.graph, choose_metapaths(schema, config.metapaths, problem.task.embedded_types)
+        self.width, self.reads = problem.task.output_width(config.heads * config.hidden), list(chosen)
+        self.nodes = np.concatenate([graph.nodes_of(node_type) for node_type in chosen])
+        # Messages run from a walk's start to its end, and a block's rows are its destinations.
+        reached = {
+            path: reach([adjacency(graph, schema.reverse[r]) for r in reversed(path)], config.max_pairs)
+            for paths in chosen.values()
+            for path in paths
+        }
+        self.sizes = {
+            describe(schema, path): {"size": each.full_size, "sampled": each.sampled}
+            for path, each in reached.items()
+        }
+        self.networks = nn.ModuleList(
+            TypeNetwork(graph, node_type, [reached[path] for path in paths], self.width, config)
+            for node_type, paths in chosen.items()
+        )
+
+    def plan(self, nodes: Array) -> Array:
+        return np.searchsorted(self.nodes, nodes)
+
+    def forward(self, plan: Array) -> Tensor:
+        return ops.take_rows(torch.cat([network() for network in self.networks]), plan)
+
+    def report(self) -> dict[str, Any]:
+        return {"metapaths": self.sizes}
+
+
+SPEC = ModelSpec(
+    name="han",
+    summary="Attention within and between meta-paths (Wang et al. 2019)",
+    configs={NodeClassification.name: Config, LinkPrediction.name: LinkConfig},
+    build=HAN,
+    presets={
+        "DBLP": {
+            "metapaths": "author-paper-author,author-paper-term-paper-author,author-paper-venue-paper-author"
+        },
+        "ACM": {
+            "metapaths": "paper-author-paper,paper-subject-paper,paper-term-paper,"
+            "paper-cite-paper-subject-paper,paper-ref-paper-subject-paper"
+        },
+        "IMDB": {
+            "metapaths": "movie-director-movie,movie-actor-movie,movie-keyword-movie",
+            "fusion": "sigmoid",
+            "stop_on": "loss",
+        },
+        "Freebase": {
+            "metapaths": "book-book-book,book-film-book,book-location-music-book,book-people-book,"
+            "book-people-sports-book,book-organization-film-book,book-business-book",
+            "projection": 8,
+            "epochs": 1000,
+        },
+        "LastFM": {
+            "metapaths": "user-artist-user,user-artist-tag-artist-user,user-user,"
+            "artist-user-artist,artist-tag-artist,artist-user-user-artist"
+        },
+    },
+)

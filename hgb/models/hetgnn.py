@@ -1,0 +1,193 @@
+"""HetGNN (Zhang et al., KDD 2019): embeddings learned from walks alone, with a linear decoder on top."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hgb import ops
+from hgb.core.config import (
+    BatchSize,
+    Decoder,
+    Epochs,
+    Hidden,
+    LearningRate,
+    LinkTraining,
+    Training,
+    WeightDecay,
+)
+from hgb.core.graph import Array
+from hgb.core.names import require_name
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.encoder import Encoder, Pretraining
+from hgb.nn.init import uniform, xavier_normal
+from hgb.nn.projection import FeatureMap
+from hgb.nn.seeding import run_random, step_random
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.random_walks import most_visited, uniform_walks
+
+WALK_LENGTH, WINDOW = 30, 5
+NEGATIVES_PER_TYPE = 64  # a step's pairs draw theirs from this many, since each one costs an LSTM pass
+NODES_PER_PASS = 4096
+
+Neighbours = Annotated[int, Field(ge=1, le=100, description="most visited neighbours to read, per type")]
+PretrainingRate = Annotated[float, Field(gt=0, description="learning rate of the embeddings")]
+
+
+class Config(Training):
+    epochs: Epochs = 1000
+    lr: LearningRate = Field(0.01, description="learning rate of the decoder")
+    weight_decay: WeightDecay = Field(1e-3, description="L2 penalty on the decoder")
+    hidden: Hidden = 128
+    neighbours: Neighbours = 10
+    neighbours_of: dict[str, Neighbours] = Field({}, description="node types that differ from neighbours")
+    pretraining_steps: int = Field(600, ge=1, description="steps that train the embeddings")
+    pretraining_lr: PretrainingRate = 1e-3
+    walks: int = Field(40, ge=1, le=10_000, description="walks per pretraining step")
+
+    @model_validator(mode="after")
+    def _width_has_halves(self) -> Self:
+        if self.hidden % 2:
+            raise ValueError(f"the LSTM's two directions share hidden={self.hidden}, so it must be even")
+        return self
+
+
+class LinkConfig(Config, LinkTraining):
+    batch_size: BatchSize = 0
+    decoder: Decoder = "distmult"
+    weight_decay: WeightDecay = Field(0.0, description="L2 penalty on the decoder")
+    pretraining_lr: PretrainingRate = 0.01
+
+
+class Content(nn.Module):
+    """A BiLSTM on a sequence of length 1, where only its input, cell and output gates act."""
+
+    def __init__(self, features: FeatureMap, width: int) -> None:
+        super().__init__()
+        self.features, bound = features, (width // 2) ** -0.5
+        self.weight, self.bias = uniform(width, 3 * width, bound=bound), uniform(3 * width, bound=bound)
+        assert features.bias is not None
+        nn.init.constant_(features.bias, 0.1)
+
+    def forward(self, nodes: Array) -> Tensor:
+        gates = ops.matmul(ops.take_rows(self.features(), nodes), self.weight).add_(self.bias)
+        let_in, cell, let_out = gates.chunk(3, dim=1)
+        return let_out.sigmoid() * (let_in.sigmoid() * cell.contiguous().tanh()).tanh()
+
+
+class HetGNN(Encoder):
+    embeddings: Tensor
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        self.graph = graph = problem.graph
+        self.config, self.width, self.node_types = config, config.hidden, graph.node_types()
+        wanted = dict.fromkeys(graph.num_nodes, config.neighbours)
+        wanted |= {require_name("node type", name, wanted): k for name, k in config.neighbours_of.items()}
+        self.neighbours = list(most_visited(graph, wanted, run_random()).values())
+        self.contents = nn.ModuleList(
+            Content(FeatureMap(graph.features[each], count, self.width, _unit_gain), self.width)
+            for each, count in graph.num_nodes.items()
+        )
+        self.readers = nn.ModuleList(
+            nn.LSTM(self.width, self.width // 2, bidirectional=True) for _ in graph.num_nodes
+        )
+        self.attention = nn.Parameter(torch.ones(len(graph.num_nodes), 2, self.width))
+        self.outputs = np.concatenate(
+            [graph.nodes_of(each) for each in graph.num_nodes if each in problem.task.embedded_types]
+        )
+        self.register_buffer("embeddings", torch.zeros(len(self.outputs), self.width))
+
+    def plan(self, nodes: Array) -> Array:
+        return np.searchsorted(self.outputs, nodes)
+
+    def forward(self, plan: Array) -> Tensor:
+        return ops.take_rows(self.embeddings, plan)
+
+    def pretraining(self) -> Pretraining:
+        return Pretraining(self._learn(), self.config.pretraining_steps, self.config.pretraining_lr)
+
+    def embed(self, nodes: Array) -> Tensor:
+        lists = [each[nodes] for each in self.neighbours]
+        present = np.stack([np.ones(len(nodes), bool), *(each[:, 0] >= 0 for each in lists)], axis=1)
+        met = np.unique(np.concatenate([nodes, *(each[each >= 0] for each in lists)]))
+        content = torch.cat(
+            [
+                encode(met[self.node_types[met] == kind] - first)
+                for kind, (encode, first) in enumerate(
+                    zip(self.contents, self.graph.offsets.values(), strict=True)
+                )
+            ]
+        )
+        own = ops.take_rows(content, np.searchsorted(met, nodes))
+        parts = [own]
+        for reader, each in zip(self.readers, lists, strict=True):
+            sequences = ops.take_rows(content, np.searchsorted(met, each.T).ravel())
+            parts.append(reader(sequences.unflatten(0, each.T.shape))[0].mean(dim=0))
+        stacked, vectors = torch.stack(parts, dim=1), ops.take_rows(self.attention, self.node_types[nodes])
+        scores = (own * vectors[:, 0]).sum(1, keepdim=True) + (stacked * vectors[:, 1:]).sum(2)
+        missing = torch.from_numpy(~present).to(scores.device)
+        shares = functional.leaky_relu(scores).masked_fill(missing, -torch.inf).softmax(dim=1)
+        return (shares[:, :, None] * stacked).sum(1)
+
+    def _learn(self) -> Iterator[Tensor]:
+        undirected, random = self.graph.undirected(), step_random()
+        walkers = np.flatnonzero(np.diff(undirected.indptr))
+        for _ in range(self.config.pretraining_steps if len(walkers) else 0):
+            starts = random.choice(walkers, self.config.walks)
+            yield self._walk_loss(uniform_walks(undirected, starts, WALK_LENGTH, random), random)
+        with torch.no_grad():
+            parts = np.array_split(self.outputs, 1 + len(self.outputs) // NODES_PER_PASS)
+            self.embeddings.copy_(torch.cat([self.embed(part) for part in parts]))
+
+    def _walk_loss(self, walks: Array, random: np.random.RandomState) -> Tensor:
+        """Skip-gram in which every pair of node types weighs the same."""
+        places = np.arange(WALK_LENGTH)
+        first, second = np.nonzero(abs(places[:, None] - places) <= WINDOW)
+        centres, contexts = walks[:, first].ravel(), walks[:, second].ravel()
+        centres, contexts = centres[centres != contexts], contexts[centres != contexts]
+        pool = np.stack(
+            [random.choice(self.graph.nodes_of(each), NEGATIVES_PER_TYPE) for each in self.graph.num_nodes]
+        )
+        negatives = pool[self.node_types[contexts], random.randint(NEGATIVES_PER_TYPE, size=len(contexts))]
+        nodes = np.union1d(walks, pool)
+        embedded = self.embed(nodes)[:, None]
+
+        kinds, shape = self.node_types[centres] * len(pool) + self.node_types[contexts], (len(nodes),) * 2
+        sizes, total = np.bincount(kinds), embedded.new_zeros(())
+        for sign, others in [(1, contexts), (-1, negatives)]:
+            pairs = ops.Block.from_edges(
+                np.searchsorted(nodes, others), np.searchsorted(nodes, centres), kinds, (*shape, len(sizes))
+            )
+            weights = torch.from_numpy(1 / (sizes[pairs.types, None] * np.count_nonzero(sizes))).to(total)
+            total = (
+                total
+                - (weights * functional.logsigmoid(sign * ops.edge_dot(pairs, embedded, embedded))).sum()
+            )
+        return total
+
+
+def _unit_gain(in_width: int, width: int) -> nn.Parameter:
+    return xavier_normal(in_width, width, gain=1)
+
+
+SPEC = ModelSpec(
+    name="hetgnn",
+    summary="BiLSTMs over sampled neighbours, trained on walks without labels (Zhang et al. 2019)",
+    configs={NodeClassification.name: Config, LinkPrediction.name: LinkConfig},
+    build=HetGNN,
+    presets={
+        "DBLP": {"neighbours_of": {"venue": 3}},
+        "ACM": {"neighbours_of": {"subject": 3}},
+        "IMDB": {"neighbours_of": {"director": 5}},
+        "LastFM": {"features": "none", "neighbours_of": {"tag": 5}},
+        "amazon": {"features": "none"},
+        "PubMed": {"features": "none", "neighbours_of": {"species": 5}},
+    },
+)

@@ -1,0 +1,188 @@
+"""HetSANN (Hong et al., AAAI 2020): neighbours are mapped into the receiver's type before attention."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from sklearn.preprocessing import normalize
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hgb import ops
+from hgb.core.config import (
+    AttentionDropout,
+    Dropout,
+    Epochs,
+    Heads,
+    Hidden,
+    Layers,
+    LearningRate,
+    Patience,
+    Slope,
+    StopOn,
+    Training,
+)
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.edges import typed_edges, with_self_loops
+from hgb.nn.encoder import Encoder
+from hgb.nn.init import xavier_uniform
+from hgb.nn.projection import FeatureMatrix
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.relations import TwoWay, two_way
+
+
+class Config(Training):
+    epochs: Epochs = 10_000
+    patience: Patience = 100
+    stop_on: StopOn = "loss,micro_f1"
+    lr: LearningRate = 5e-3
+    layers: Layers = 1
+    hidden: Hidden = 64
+    heads: Heads = 4
+    dropout: Dropout = 0.6
+    attention_dropout: AttentionDropout = Field(0.6, description="dropout on scores, before the softmax")
+    slope: Slope = 0.2
+    penalty: float = Field(1e-3, ge=0, description="weight of the cycle-consistency and inverse losses")
+
+
+class Receivers(NamedTuple):
+    """Some nodes' in-edges. Their sources are rows of a table: each node, once per type that it sends to."""
+
+    block: ops.Block
+    own_rows: Array
+    node_types: Array
+
+
+class Layer(nn.Module):
+    signs: Tensor
+
+    def __init__(
+        self, in_widths: Sequence[int], sends_to: list[list[int]], schema: TwoWay, config: Config
+    ) -> None:
+        super().__init__()
+        self.sends_to, self.config, self.shape = sends_to, config, (config.heads, config.hidden)
+        self.weights = nn.ParameterList(
+            torch.cat(
+                [xavier_uniform(width, config.hidden) for _ in range(len(to) * config.heads)], 1
+            ).detach()
+            for width, to in zip(in_widths, sends_to, strict=True)
+        )
+        self.inverses = nn.ParameterList(
+            torch.stack([xavier_uniform(config.hidden, width) for _ in range(config.heads)]).detach()
+            for width in in_widths
+        )
+        self.bias = nn.Parameter(torch.zeros(len(in_widths), config.heads * config.hidden))
+        self.relation_vectors = nn.Parameter(torch.randn(len(schema.forwards), *self.shape))
+        signs = torch.zeros(len(schema.graph.edges) + 1, len(schema.forwards))  # the last row is the loops'
+        for index, relation in enumerate(schema.graph.edges):
+            pair, sign = schema.direction(relation)
+            signs[index, pair] = sign * (relation.head != relation.tail)
+        self.register_buffer("signs", signs, persistent=False)
+
+    def forward(self, receivers: Receivers, by_type: Sequence[Tensor]) -> Tensor:
+        """`by_type` has each type's inputs times its weights."""
+        block, config = receivers.block, self.config
+        table = torch.cat([rows.view(-1, *self.shape) for rows in by_type])
+        own = ops.take_rows(table, receivers.own_rows)
+        vectors = torch.einsum("rp,phw->hwr", self.signs, self.relation_vectors)
+        by_relation = ops.head_matmul(own, vectors).mT.flatten(0, 1)
+        places = block.destinations.astype(np.int64) * block.num_types + block.types
+        scores = ops.edge_dot(block, table, own) + ops.take_rows(by_relation, places)
+        scores = functional.leaky_relu(scores, config.slope)
+        weights = ops.edge_softmax(block, ops.dropout(scores, config.attention_dropout, self.training))
+        sums = ops.neighbour_sum(block, ops.dropout(table, config.dropout, self.training), weights)
+        return ops.elu(sums.flatten(1) + ops.take_rows(self.bias, receivers.node_types))
+
+    def penalty(self, by_type: Sequence[Tensor]) -> Tensor:
+        """Going to another type and back should end at a node's own row."""
+        identity = torch.eye(self.config.hidden).to(self.bias)
+        # returns[t][s] is [heads, width, width]: t's inverse, then t's map into s.
+        returns = [
+            dict(zip(to, (inverse @ each.transpose(0, 1) for each in self._slots(weight)), strict=True))
+            for to, inverse, weight in zip(self.sends_to, self.inverses, self.weights, strict=True)
+        ]
+        terms = []
+        for source, (to, rows) in enumerate(zip(self.sends_to, by_type, strict=True)):
+            sent = dict(zip(to, self._slots(rows), strict=True))
+            own = sent.pop(source)
+            terms.append((returns[source][source] - identity).square().sum())
+            for target, there in sent.items():
+                back = ops.head_matmul(there, returns[target][source])
+                terms.append(functional.mse_loss(back, own, reduction="sum") / len(rows))
+        return torch.stack(terms).sum()
+
+    def _slots(self, x: Tensor) -> tuple[Tensor, ...]:
+        return x.unflatten(1, (-1, *self.shape)).unbind(1)
+
+
+class HetSANN(Encoder):
+    """The extra losses cover every node, so only the last layer's attention is pruned."""
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        schema = two_way(problem.graph)
+        graph, types = schema.graph, list(schema.graph.num_nodes)
+        self.config, self.width = config, config.heads * config.hidden
+        self.counts, self.node_types = list(graph.num_nodes.values()), graph.node_types()
+        joined = np.eye(len(types), dtype=bool)
+        for relation in graph.edges:
+            joined[types.index(relation.head), types.index(relation.tail)] = True
+        slots, sizes = joined.cumsum(axis=1) - 1, joined.sum(axis=1)[self.node_types]
+
+        def rows(senders: Array, receivers: Array) -> Array:
+            return (sizes.cumsum() - sizes)[senders] + slots[
+                self.node_types[senders], self.node_types[receivers]
+            ]
+
+        edges, nodes = with_self_loops(typed_edges(graph)), np.arange(graph.total_nodes)
+        edges = replace(edges, sources=rows(edges.sources, edges.destinations), num_sources=int(sizes.sum()))
+        self.everyone = Receivers(edges, rows(nodes, nodes), self.node_types)
+
+        inputs = [
+            FeatureMatrix(None if given is None else normalize(given, "l1"), count)
+            for given, count in zip(graph.features.values(), self.counts, strict=True)
+        ]
+        widths = [[each.width for each in inputs]] + [[self.width] * len(types)] * (config.layers - 1)
+        sends_to = [np.flatnonzero(row).tolist() for row in joined]
+        self.inputs = nn.ModuleList(inputs)
+        self.layers = nn.ModuleList(Layer(each, sends_to, schema, config) for each in widths)
+        self.mapped: list[list[Tensor]] = []
+
+    def plan(self, nodes: Array) -> list[Receivers]:
+        block, own_rows, node_types = self.everyone
+        last = Receivers(block.into(nodes), own_rows[nodes], node_types[nodes])
+        return [self.everyone] * (self.config.layers - 1) + [last]
+
+    def forward(self, plan: list[Receivers]) -> Tensor:
+        rate, h, self.mapped = self.config.dropout, None, []
+        for layer, receivers in zip(self.layers, plan, strict=True):
+            weights = layer.get_submodule("weights").parameters()
+            if h is None:
+                by_type = [each(weight, rate) for each, weight in zip(self.inputs, weights, strict=True)]
+            else:
+                by_type = list(map(ops.matmul, h.split(self.counts), weights))
+            self.mapped.append(by_type)
+            h = ops.dropout(layer(receivers, by_type), rate, self.training)
+        assert h is not None
+        return h
+
+    def penalty(self, embeddings: Tensor, decoder: nn.Module) -> Tensor:
+        mapped, self.mapped = self.mapped, []
+        return self.config.penalty * torch.stack(list(map(Layer.penalty, self.layers, mapped))).sum()  # type: ignore[arg-type]
+
+
+SPEC = ModelSpec(
+    name="hetsann",
+    summary="Attention over neighbours mapped into the receiver's type (Hong et al. 2020)",
+    configs={NodeClassification.name: Config},
+    build=HetSANN,
+    presets={
+        "ACM": {"features": "paper:onehot", "layers": 2, "heads": 8, "lr": 1e-3},
+        "IMDB": {"hidden": 32, "weight_decay": 0.0},
+    },
+)

@@ -1,0 +1,168 @@
+"""RGCN (Schlichtkrull et al., ESWC 2018): a weight matrix for each relation."""
+
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from hgb import ops
+from hgb.core.config import (
+    BatchSize,
+    Decoder,
+    Dropout,
+    Epochs,
+    Hidden,
+    Layers,
+    LearningRate,
+    LinkTraining,
+    Patience,
+    ReverseEdges,
+    Training,
+    ValidateEvery,
+    WeightDecay,
+)
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.edges import merged_edges, typed_edges
+from hgb.nn.encoder import BlockEncoder
+from hgb.nn.init import RELU_GAIN, linear_default, uniform, xavier_uniform
+from hgb.nn.projection import TypeProjection
+from hgb.nn.typed import relation_rows, typed_linear
+from hgb.tasks.link_prediction import LinkPrediction
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.relations import two_way
+
+WeightForm = Annotated[
+    Literal["full", "basis", "block"], Field(description="full, basis or block (diagonal)")
+]
+Blocks = Annotated[int, Field(ge=1, description="diagonal blocks, if weights=block")]
+
+
+class Shared(Training):
+    layers: Layers = 1
+    hidden: Hidden = 16
+    dropout: Dropout = 0.0
+    weights: WeightForm = "full"
+    bases: int = Field(4, ge=1, le=1024, description="matrices that relations mix, if weights=basis")
+    blocks: Blocks = 4
+
+    @model_validator(mode="after")
+    def _blocks_fit(self) -> Self:
+        if self.weights == "block" and self.hidden % self.blocks:
+            raise ValueError(f"blocks={self.blocks} must divide hidden={self.hidden}")
+        return self
+
+
+class Config(Shared):
+    epochs: Epochs = 150
+    patience: Patience = 150
+    lr: LearningRate = 0.01
+    weight_decay: WeightDecay = 0.0
+    reverse_edges: ReverseEdges = True
+
+
+class LinkConfig(Shared, LinkTraining):
+    patience: Patience = 40
+    validate_every: ValidateEvery = 1
+    batch_size: BatchSize = 1024
+    decoder: Decoder = "distmult"
+    hidden: Hidden = 60
+    dropout: Dropout = 0.5
+    weights: WeightForm = "block"
+    blocks: Blocks = 10
+    penalty: float = Field(0.01, ge=0, description="weight of the mean squares of embeddings and decoder")
+
+
+class RelationWeights(nn.Module):
+    """Gives [relations, in, out], whichever form it is stored in."""
+
+    def __init__(self, relations: int, in_width: int, width: int, config: Shared) -> None:
+        super().__init__()
+        # A class layer's width seldom splits into blocks.
+        self.form = "full" if config.weights == "block" and width != in_width else config.weights
+        if self.form == "block":
+            side = width // config.blocks
+            bound = RELU_GAIN * math.sqrt(6 / (relations + config.blocks * side**2))
+            self.weight = uniform(relations, config.blocks, side, side, bound=bound)
+        else:
+            count = config.bases if self.form == "basis" else relations
+            self.weight = xavier_uniform(count, in_width, width, gain=RELU_GAIN)
+        if self.form == "basis":
+            self.mixture = xavier_uniform(relations, config.bases, gain=RELU_GAIN)
+
+    def forward(self) -> Tensor:
+        if self.form == "basis":
+            return torch.einsum("rb,bio->rio", self.mixture, self.weight)
+        if self.form == "block":
+            diagonal = torch.diag_embed(self.weight.permute(0, 2, 3, 1), dim1=1, dim2=3)
+            return diagonal.flatten(3).flatten(1, 2)
+        return self.weight
+
+
+class RelationalConvolution(nn.Module):
+    """The node form takes a mean within each relation. The link form takes one mean, and adds a self term."""
+
+    def __init__(self, relations: int, width: int, config: Shared) -> None:
+        super().__init__()
+        self.relation = RelationWeights(relations, config.hidden, width, config)
+        self.bias = nn.Parameter(torch.zeros(width))
+        for_links = isinstance(config, LinkConfig)
+        self.own = xavier_uniform(config.hidden, width, gain=RELU_GAIN) if for_links else None
+
+    def forward(self, block: ops.Block, x: Tensor) -> Tensor:
+        rows = relation_rows(block)
+        sums = ops.neighbour_sum(rows.messages, x[:, None]).squeeze(1)
+        messages = typed_linear(sums, rows.relations, self.relation())
+        counts = rows.messages.in_degrees if self.own is None else block.in_degrees[rows.destinations]
+        shares = torch.from_numpy(np.reciprocal(counts[rows.merge.sources, None], dtype=float)).to(x)
+        out = ops.neighbour_sum(rows.merge, messages[:, None], shares).squeeze(1) + self.bias
+        return out if self.own is None else out.add_(ops.matmul(x[: block.num_destinations], self.own))
+
+
+class RGCN(BlockEncoder):
+    emits_logits = True
+
+    def __init__(self, problem: Problem, config: Config | LinkConfig) -> None:
+        graph = problem.graph
+        if isinstance(config, LinkConfig):
+            edges = merged_edges(graph)
+        else:
+            edges = typed_edges(two_way(graph).graph if config.reverse_edges else graph)
+        super().__init__(
+            TypeProjection(graph, config.hidden, linear_default), edges, config.layers + 1, config
+        )
+        self.config, self.width = config, problem.task.output_width(config.hidden)
+        widths = [config.hidden] * config.layers + [self.width]
+        self.layers = nn.ModuleList(RelationalConvolution(edges.num_types, width, config) for width in widths)
+
+    def forward(self, plan: ops.Plan) -> Tensor:
+        h, rate = self.inputs(plan), self.config.dropout
+        for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
+            h = layer(block, ops.dropout(h.relu(), rate, self.training) if index else h)
+        h = plan.pick(h)
+        return ops.dropout(h, rate, self.training) if isinstance(self.config, LinkConfig) else h
+
+    def penalty(self, embeddings: Tensor, decoder: nn.Module) -> Tensor | float:
+        if not isinstance(self.config, LinkConfig):
+            return 0.0
+        return self.config.penalty * sum(each.square().mean() for each in (embeddings, *decoder.parameters()))
+
+
+SPEC = ModelSpec(
+    name="rgcn",
+    summary="Graph convolution with a weight for each relation (Schlichtkrull et al. 2018)",
+    configs={NodeClassification.name: Config, LinkPrediction.name: LinkConfig},
+    build=RGCN,
+    presets={
+        "DBLP": {"features": "none"},
+        "ACM": {"features": "none"},
+        "IMDB": {"features": "none", "hidden": 32, "weight_decay": 1e-6},
+        "Freebase": {"features": "none"},
+        "LastFM": {"features": "none", "hidden": 64, "blocks": 8},
+        "amazon": {"features": "none", "blocks": 6},
+        "PubMed": {"features": "none"},
+    },
+)

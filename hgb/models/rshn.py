@@ -1,0 +1,95 @@
+"""RSHN (Zhu et al., ICDM 2019): relation embeddings, learned on a graph of relations, offset each message."""
+
+import numpy as np
+import torch
+from pydantic import Field
+from sklearn.preprocessing import normalize
+from torch import Tensor, nn
+
+from hgb import ops
+from hgb.core.config import Dropout, Epochs, Hidden, Layers, LearningRate, Patience, Training, WeightDecay
+from hgb.core.graph import Array
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.edges import typed_edges
+from hgb.nn.encoder import BlockEncoder
+from hgb.nn.init import linear_default
+from hgb.nn.projection import TypeProjection
+from hgb.nn.seeding import run_random
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.random_walks import random_edges
+from hgb.walks.relations import two_way
+
+WALKS, STEPS = 5000, 3
+
+
+class Config(Training):
+    epochs: Epochs = 99
+    patience: Patience = 99
+    lr: LearningRate = 0.01
+    weight_decay: WeightDecay = 5e-4
+    layers: Layers = 2
+    relation_layers: int = Field(2, ge=1, le=256, description="layers on the graph of relations")
+    hidden: Hidden = 16
+    dropout: Dropout = 0.6
+
+
+def relation_graph(edges: ops.Block, random: np.random.RandomState) -> Array:
+    """How often two relations follow each other on a walk, with unit rows and then ones on the diagonal."""
+    counts, walkers = np.zeros((edges.num_types,) * 2), np.flatnonzero(edges.in_degrees)
+    if len(walkers):
+        taken = random_edges(edges.starts, random.choice(walkers, WALKS), random)
+        for _ in range(STEPS - 1):
+            before, taken = taken, random_edges(edges.starts, edges.sources[taken], random)
+            np.add.at(counts, (edges.types[before], edges.types[taken]), 1)
+    identity = np.eye(len(counts))
+    return normalize((counts + counts.T) * (1 - identity)) + identity
+
+
+class RSHN(BlockEncoder):
+    affinity: Tensor
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        # Every relation has its reverse, so gathering from heads is HGB's gathering from tails, renamed.
+        graph = two_way(problem.graph).graph
+        projection = TypeProjection(graph, config.hidden, linear_default)
+        super().__init__(projection, typed_edges(graph), config.layers, config)
+        self.width, self.dropout = config.hidden, config.dropout
+        affinity = torch.tensor(relation_graph(self.edges, run_random()), dtype=torch.float32)
+        self.register_buffer("affinity", affinity, persistent=False)
+        self.sharpness = nn.Parameter(torch.ones(config.relation_layers))
+        self.offset = nn.Linear(len(affinity), config.hidden)
+        self.weights = nn.ParameterList(
+            linear_default(config.hidden, config.hidden) for _ in range(config.layers)
+        )
+
+    def forward(self, plan: ops.Plan) -> Tensor:
+        h, offsets = self.inputs(plan), self.offset(self._relation_embeddings())[:, None]
+        for weight, block in zip(self.weights, plan.blocks, strict=True):
+            z = ops.matmul(h, weight)
+            received = ops.neighbour_sum(block, z[:, None]) - ops.neighbour_sum(block.from_types, offsets)
+            h = (z[: block.num_destinations] + received.squeeze(1)).tanh()
+            h = ops.dropout(h, self.dropout, self.training)
+        return plan.pick(h)
+
+    def _relation_embeddings(self) -> Tensor:
+        embeddings = torch.eye(len(self.affinity)).to(self.affinity)
+        for sharpness in self.sharpness:
+            shares = (sharpness * self.affinity).masked_fill(self.affinity == 0, -torch.inf).softmax(dim=1)
+            unit = nn.functional.normalize(embeddings)
+            embeddings = ops.dropout((unit + shares @ unit).relu(), self.dropout, self.training)
+        return embeddings
+
+
+SPEC = ModelSpec(
+    name="rshn",
+    summary="Messages offset by relation embeddings from a graph of relations (Zhu et al. 2019)",
+    configs={NodeClassification.name: Config},
+    build=RSHN,
+    presets={
+        "DBLP": {"features": "none"},
+        "ACM": {"features": "none", "hidden": 32, "layers": 3, "relation_layers": 3, "weight_decay": 5e-6},
+        "IMDB": {"features": "none"},
+        "Freebase": {"features": "none"},
+    },
+)

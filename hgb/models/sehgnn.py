@@ -1,0 +1,243 @@
+"""SeHGNN (Yang et al., AAAI 2023): mean features and labels along every meta-path, fused by attention."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hgb import ops
+from hgb.core.config import Dropout, Epochs, Hidden, LearningRate, Listed, Patience, Training, WeightDecay
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Features, Graph
+from hgb.core.names import require_name
+from hgb.core.problem import Problem
+from hgb.core.spec import ModelSpec
+from hgb.nn.encoder import Encoder
+from hgb.nn.init import RELU_GAIN, uniform, xavier_uniform
+from hgb.nn.projection import FeatureMatrix
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.metapaths import MetaPath, choose_metapaths
+from hgb.walks.propagation import all_paths, by_type_pair, mean_steps, others_labels
+from hgb.walks.relations import two_way
+
+SPARSE_SLOWDOWN = 8  # a sparse product's cost per entry, against a dense one's
+MOST_PRECOMPUTED = 2**24  # entries per channel
+NODES_PER_PASS = 2048
+
+
+class Config(Training):
+    epochs: Epochs = 200
+    patience: Patience = 50
+    lr: LearningRate = 1e-3
+    weight_decay: WeightDecay = 0.0
+    hops: int = Field(2, ge=0, le=16, description="longest meta-path that carries features")
+    label_hops: int = Field(4, ge=0, le=16, description="longest meta-path that carries training labels")
+    label_metapaths: Listed = Field("", description="meta-paths for labels, in place of all up to label_hops")
+    skip_types: Listed = Field("", description="node types to leave out, between commas")
+    self_loops: bool = Field(False, description="add loops to the edges within a type")
+    shared_tables: bool = Field(True, description="a featureless type has one table for all its channels")
+    hidden: Hidden = 512
+    input_dropout: Dropout = Field(0.5, description="dropout on the channels' first projections")
+    dropout: Dropout = 0.5
+    task_layers: int = Field(3, ge=1, le=256, description="linear layers after the channels are joined")
+    residual: bool = Field(True, description="add the target's own channel to the joined ones")
+    residual_blocks: bool = Field(False, description="residual task layers, and LayerNorm on the logits")
+
+
+class Channel(nn.Module):
+    """The mean of some features along a meta-path, times a weight."""
+
+    means: Tensor | None
+
+    def __init__(
+        self, steps: Sequence[sparse.csr_array], features: Features, count: int, rows_per_step: int
+    ) -> None:
+        super().__init__()
+        self.width = count if features is None else features.shape[1]
+        entries = sum(step.nnz for step in steps) + (count if features is None else features.size)
+        widest = max([count, *(step.shape[0] for step in steps)])
+        means = None
+        # The means are taken once if they are small, and else after the weight, at every step.
+        if (
+            features is not None
+            and rows_per_step * self.width <= SPARSE_SLOWDOWN * entries
+            and widest * self.width <= MOST_PRECOMPUTED
+        ):
+            dense = features.toarray() if isinstance(features, sparse.csr_array) else features
+            means = torch.tensor(reduce(lambda x, step: step @ x, reversed(steps), dense))
+        else:
+            self.features = FeatureMatrix(features, count)
+            self.steps = [ops.Block.from_matrix(step) for step in steps]
+        self.register_buffer("means", means, persistent=False)
+
+    def forward(self, nodes: Array, weight: Tensor) -> Tensor:
+        if self.means is not None:
+            return ops.matmul(ops.take_rows(self.means, nodes), weight)
+        x = self.features(weight)[:, None]
+        for step in reversed(self.steps[1:]):
+            x = ops.neighbour_sum(step, x)
+        return (ops.neighbour_sum(self.steps[0].into(nodes), x) if self.steps else ops.take_rows(x, nodes))[
+            :, 0
+        ]
+
+
+class ChannelLayer(nn.Module):
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.weight = uniform(channels, width, width, bound=RELU_GAIN * (3 / width) ** 0.5)
+        self.bias = nn.Parameter(torch.zeros(channels, width))
+        self.norm, self.activation = nn.LayerNorm([channels, width]), nn.PReLU()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(self.norm(ops.head_matmul(x, self.weight) + self.bias))
+
+
+class ChannelAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query, self.value = nn.Linear(width, max(width // 4, 1)), nn.Linear(width, width)
+        self.key = nn.Linear(width, self.query.out_features, bias=False)  # a bias would cancel in the softmax
+        self.gain = nn.Parameter(torch.zeros(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.query(x) @ self.key(x).mT * self.query.out_features**-0.5
+        return torch.baddbmm(x, self.gain * scores.softmax(dim=2), self.value(x))
+
+
+class RunningNorm(nn.BatchNorm1d):
+    """Outside training, and for a batch of one, it uses running statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.batch_norm(
+            x, self.running_mean, self.running_var, training=self.training and len(x) > 1
+        )
+
+
+class SeHGNN(Encoder):
+    emits_logits = True
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__()
+        task, train, width = problem.task, problem.train, config.hidden
+        assert isinstance(task, NodeClassification)
+        graph = _kept_graph(problem.graph, task.target, config)
+        self.config, self.width, self.first_node = config, len(task.classes), graph.offsets[task.target]
+        steps, rows = mean_steps(graph), min(config.batch_size or len(train), len(train))
+
+        channels, tables = list[Channel](), list[Any]()
+        paths = [(), *all_paths(graph, task.target, config.hops)]
+        self.reads = ends = [path[-1].tail if path else task.target for path in paths]
+        for path, end in zip(paths, ends, strict=True):
+            channels.append(
+                Channel([steps[r] for r in path], graph.features[end], graph.num_nodes[end], rows)
+            )
+            tables.append(end if config.shared_tables and graph.features[end] is None else path)
+        labels = (train.targets if task.multi_label else np.eye(self.width)[train.targets]).astype(np.float32)
+        for path in _label_paths(graph, task.target, config):
+            means = others_labels([steps[r] for r in path], train.queries, labels)
+            channels.append(Channel([], means, len(means), rows))
+            tables.append(("labels", path))
+        widths = {table: channel.width for table, channel in zip(tables, channels, strict=True)}
+        self.channels, self.table_of = nn.ModuleList(channels), list(map(list(widths).index, tables))
+        self.tables = nn.ParameterList(uniform(each, width, bound=0.5) for each in widths.values())
+
+        self.layers = nn.ModuleList(ChannelLayer(len(channels), width) for _ in range(2))
+        self.attention, self.activation = ChannelAttention(width), nn.PReLU()
+        self.join = _linear(len(channels) * width, width, bias=True)
+        self.own = _linear(width, width, bias=False) if config.residual else None
+        self.blocks = nn.ModuleList(
+            nn.Sequential(_linear(width, width, bias=False), RunningNorm(width, affine=False), nn.PReLU())
+            for _ in range(config.task_layers - 1)
+        )
+        self.out = nn.Sequential(
+            _linear(width, self.width, bias=config.residual_blocks),
+            nn.LayerNorm(self.width, elementwise_affine=False)
+            if config.residual_blocks
+            else RunningNorm(self.width, affine=False),
+        )
+
+    def plan(self, nodes: Array) -> Array:
+        return nodes - self.first_node
+
+    def forward(self, plan: Array) -> Tensor:
+        if self.training:
+            return self._logits(plan)
+        return torch.cat(
+            [self._logits(part) for part in np.array_split(plan, 1 + len(plan) // NODES_PER_PASS)]
+        )
+
+    def _logits(self, nodes: Array) -> Tensor:
+        def dropped(x: Tensor) -> Tensor:
+            return ops.dropout(x, self.config.dropout, self.training)
+
+        projected = [
+            each(nodes, self.tables[at]) for each, at in zip(self.channels, self.table_of, strict=True)
+        ]
+        x = inputs = ops.dropout(torch.stack(projected, dim=1), self.config.input_dropout, self.training)
+        for layer in self.layers:
+            x = dropped(layer(x))
+        h = self.join(self.attention(x).flatten(1))
+        h = dropped(self.activation(h if self.own is None else h + self.own(inputs[:, 0])))
+        for block in self.blocks:
+            h = h + dropped(block(h)) if self.config.residual_blocks else dropped(block(h))
+        return self.out(h)
+
+
+def _linear(in_width: int, width: int, bias: bool) -> nn.Linear:
+    layer = nn.Linear(in_width, width, bias)
+    layer.weight = xavier_uniform(width, in_width, gain=RELU_GAIN)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _kept_graph(graph: Graph, target: str, config: Config) -> Graph:
+    skipped = [
+        require_name("node type", name, graph.num_nodes) for name in config.skip_types.split(",") if name
+    ]
+    if target in skipped:
+        raise HGBError(f"skip_types cannot name {target}, the type to classify.")
+    return by_type_pair(graph, skipped, config.self_loops)
+
+
+def _label_paths(graph: Graph, target: str, config: Config) -> list[MetaPath]:
+    if config.label_metapaths:
+        return choose_metapaths(two_way(graph), config.label_metapaths, [target])[target]
+    return all_paths(graph, target, config.label_hops, target)
+
+
+SPEC = ModelSpec(
+    name="sehgnn",
+    summary="Mean features and labels along every meta-path, fused by attention (Yang et al. 2023)",
+    configs={NodeClassification.name: Config},
+    build=SeHGNN,
+    presets={
+        "ACM": {"hops": 4, "task_layers": 1, "residual": False, "skip_types": "term", "self_loops": True},
+        "IMDB": {
+            "hops": 4,
+            "task_layers": 4,
+            "residual": False,
+            "residual_blocks": True,
+            "input_dropout": 0.0,
+            "shared_tables": False,
+        },
+        "Freebase": {
+            "label_metapaths": "book-book,book-book-book,book-book-book-book,book-book-film-book,"
+            "book-book-sports-book,book-book-people-book,book-book-location-book,"
+            "book-book-organization-book,book-book-business-book",
+            "task_layers": 4,
+            "residual_blocks": True,
+            "lr": 3e-5,
+            "weight_decay": 3e-5,
+            "batch_size": 256,
+            "patience": 30,
+            "stop_on": "macro_f1,micro_f1",
+        },
+    },
+)

@@ -1,0 +1,27 @@
+"""Semantic attention: weighing meta-paths against each other."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hgb import ops
+from hgb.nn.init import uniform
+from hgb.nn.projection import Initialiser
+
+
+class PathFusion(nn.Module):
+    def __init__(self, in_width: int, width: int, init: Initialiser, sigmoid: bool = False) -> None:
+        super().__init__()
+        self.weight, self.query, self.sigmoid = init(in_width, width), init(width, 1), sigmoid
+        self.bias = uniform(width, bound=in_width**-0.5)
+
+    def forward(self, by_path: Sequence[Tensor]) -> Tensor:
+        """One weight per path, from the mean over all the rows given."""
+        summaries = [ops.matmul(z, self.weight).add_(self.bias).tanh_().mean(dim=0) for z in by_path]
+        scores = (torch.stack(summaries) @ self.query).squeeze(1)
+        first, *others = scores.sigmoid() if self.sigmoid else scores.softmax(dim=0)
+        fused = first * by_path[0]
+        for weight, z in zip(others, by_path[1:], strict=True):
+            fused = fused.addcmul_(z, weight)
+        return fused

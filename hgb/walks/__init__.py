@@ -1,0 +1,1 @@
+"""Reverse relations, meta-paths and walks, in NumPy and SciPy."""

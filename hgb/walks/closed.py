@@ -1,0 +1,55 @@
+"""Closed walks, which give the diagonal of a product of matrices without the product."""
+
+import numpy as np
+from scipy import sparse
+
+from hgb.core.chunks import chunks, spans
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array
+
+MOST_WALKS = 30_000_000
+MOST_CANDIDATES = 500_000_000
+
+
+def closed_walks(edges: sparse.csr_array, length: int) -> Array:
+    """[length, walks]: each walk that returns to its start, as positions among the sorted entries."""
+    count, degrees = edges.shape[0], np.diff(edges.indptr)
+    if length == 1:
+        return np.flatnonzero(np.repeat(np.arange(count), degrees) == edges.indices)[None]
+
+    first = last = np.arange(count)
+    opened = np.empty((0, count), np.int64)
+    for _ in range(length - 2):
+        _require_at_most(degrees[last].sum(), MOST_WALKS, length)
+        walk, edge = _entries(edges, last)
+        opened, first, last = np.vstack([opened[:, walk], edge]), first[walk], edges.indices[edge]
+
+    # The one node still missing follows `last` and precedes `first`. The shorter of those lists is tried.
+    positions = sparse.csr_array((np.arange(1, edges.nnz + 1), edges.indices, edges.indptr), edges.shape)
+    both_ways = sparse.vstack([edges, edges.T], format="csr")
+    sizes = np.diff(both_ways.indptr)
+    lists = np.where(sizes[last] <= sizes[count + first], last, count + first)
+    _require_at_most(sizes[lists].sum(), MOST_CANDIDATES, length)
+    found: list[Array] = []
+    for part in chunks(sizes[lists]):
+        walk, entry = _entries(both_ways, lists[part])
+        walk, middle = walk + part.start, both_ways.indices[entry]
+        closing = np.stack([positions[last[walk], middle], positions[middle, first[walk]]])
+        closes = closing.all(axis=0)
+        found.append(np.vstack([opened[:, walk[closes]], closing[:, closes] - 1]))
+        _require_at_most(sum(each.shape[1] for each in found), MOST_WALKS, length)
+    return np.concatenate(found, axis=1)
+
+
+def _entries(matrix: sparse.csr_array, rows: Array) -> tuple[Array, Array]:
+    """For each entry of these rows, its place in `rows` and its position in the matrix."""
+    sizes = np.diff(matrix.indptr)[rows].astype(np.int64)
+    return np.repeat(np.arange(len(rows)), sizes), spans(matrix.indptr[rows], sizes)
+
+
+def _require_at_most(size: int, limit: int, length: int) -> None:
+    if size > limit:
+        raise HGBError(
+            f"Listing this graph's closed walks of {length} steps takes {size:,} entries or more, "
+            f"past the limit of {limit:,}. Use fewer layers."
+        )

@@ -1,0 +1,59 @@
+"""Random walks. All walkers take each step together."""
+
+import numpy as np
+from scipy import sparse
+
+from hgb.core.graph import Array, Graph
+
+RESTART = 0.5
+VISITS_KEPT = 100
+_STEPS = 500
+
+
+def random_edges(starts: Array, nodes: Array, random: np.random.RandomState) -> Array:
+    """The position of one uniform edge of each node, given CSR row starts. Each node must have an edge."""
+    first = starts[nodes].astype(np.int64)
+    return first + (random.random_sample(len(nodes)) * (starts[nodes + 1] - starts[nodes])).astype(np.int64)
+
+
+def uniform_walks(
+    undirected: sparse.csr_array, nodes: Array, length: int, random: np.random.RandomState
+) -> Array:
+    """[nodes, length], starting at `nodes`, which must have edges."""
+    visited = [nodes]
+    for _ in range(length - 1):
+        visited.append(undirected.indices[random_edges(undirected.indptr, visited[-1], random)])
+    return np.stack(visited, axis=1)
+
+
+def most_visited(graph: Graph, wanted: dict[str, int], random: np.random.RandomState) -> dict[str, Array]:
+    """By type, [all nodes, wanted]: the global ids that each node's walk with restarts visits most.
+
+    Each type keeps its share of the first visits. A short list is filled by drawing from itself,
+    and a node that meets none of the type has a row of -1.
+    """
+    undirected, total = graph.undirected(), graph.total_nodes
+    walkers = here = np.flatnonzero(np.diff(undirected.indptr))
+    type_of = graph.node_types()
+    quotas = np.ceil(
+        VISITS_KEPT * np.array([wanted[each] for each in graph.num_nodes]) / sum(wanted.values())
+    )
+    kept, visits = np.zeros((total, len(quotas)), np.int64), []
+    for _ in range(_STEPS):
+        here = undirected.indices[random_edges(undirected.indptr, here, random)]
+        counts = (kept[walkers, type_of[here]] < quotas[type_of[here]]) & (here != walkers)
+        kept[walkers[counts], type_of[here[counts]]] += 1
+        visits.append(walkers[counts] * total + here[counts])
+        here = np.where(random.random_sample(len(here)) < RESTART, walkers, here)
+
+    pairs, times = np.unique(np.concatenate(visits), return_counts=True)
+    nodes, visited = np.divmod(pairs, total)
+    order = np.lexsort((random.random_sample(len(pairs)), -times, nodes))  # ids must not break ties
+    lists = {}
+    for kind, node_type in enumerate(graph.num_nodes):
+        ranked = order[type_of[visited[order]] == kind]
+        sizes, places = np.bincount(nodes[ranked], minlength=total)[:, None], np.arange(wanted[node_type])
+        drawn = (random.random_sample((total, len(places))) * sizes).astype(np.int64)
+        at = np.cumsum(sizes, axis=0) - sizes + np.where(places < sizes, places, drawn)
+        lists[node_type] = np.append(visited[ranked], -1)[np.where(sizes > 0, at, -1)]
+    return lists

@@ -1,0 +1,62 @@
+"""Relations as matrices, and each relation's reverse."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from hgb.core.graph import Graph, Relation
+
+
+def adjacency(graph: Graph, relation: Relation) -> sparse.csr_array:
+    """Boolean [heads, tails]. An edge that is stored twice counts once."""
+    heads, tails = graph.edges[relation]
+    shape = graph.num_nodes[relation.head], graph.num_nodes[relation.tail]
+    return sparse.csr_array((np.ones(len(heads), bool), (heads, tails)), shape=shape)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoWay:
+    """A graph in which every relation has a reverse. A symmetric relation is its own."""
+
+    graph: Graph
+    reverse: Mapping[Relation, Relation]
+    added: frozenset[Relation]  # the reverses that the dataset does not store
+
+    @cached_property
+    def forwards(self) -> list[Relation]:
+        """The first relation of each pair."""
+        order = list(self.graph.edges)
+        return [relation for at, relation in enumerate(order) if at <= order.index(self.reverse[relation])]
+
+    def direction(self, relation: Relation) -> tuple[int, int]:
+        """The position of the relation's pair in `forwards`, and 1, -1 for the reverse or 0 if symmetric."""
+        if relation in self.forwards:
+            return self.forwards.index(relation), int(self.reverse[relation] != relation)
+        return self.forwards.index(self.reverse[relation]), -1
+
+
+def two_way(graph: Graph) -> TwoWay:
+    """Pair each relation with a stored one that is its exact transpose, or else add `rev_<name>`."""
+    matrices = {relation: adjacency(graph, relation) for relation in graph.edges}
+    edges, reverse = dict(graph.edges), dict[Relation, Relation]()
+    for relation, matrix in matrices.items():
+        if relation in reverse:
+            continue
+        transposes = (
+            other
+            for other in matrices
+            if other not in reverse
+            and (other.head, other.tail) == (relation.tail, relation.head)
+            and (matrices[other] != matrix.T).nnz == 0
+        )
+        partner = next(transposes, None)
+        if partner is None:
+            partner = Relation(relation.tail, f"rev_{relation.name}", relation.head)
+            while partner in edges:
+                partner = partner._replace(name=f"{partner.name}_")
+            edges[partner] = graph.edges[relation][::-1]
+        reverse[relation], reverse[partner] = partner, relation
+    return TwoWay(replace(graph, edges=edges), reverse, frozenset(edges) - frozenset(graph.edges))
