@@ -59,9 +59,12 @@ class Training(Settings):
 
 
 class LinkBatches(Training):
-    """Link prediction, for a model that scores pairs in its own way."""
+    """Link prediction, for a model that scores pairs in its own way.
 
-    batch_size: BatchSize = 8192
+    This only adds settings. A changed default would be lost in `LinkConfig(Config, LinkTraining)`,
+    since pydantic takes each field from the first base that has it.
+    """
+
     valid_negatives: Literal["uniform", "two_hop"] = Field(
         "uniform", description="stop on uniform negatives, redrawn at each check, or on fixed two_hop ones"
     )

@@ -65,6 +65,7 @@ class Config(Training):
 class LinkConfig(Config, LinkTraining):
     stop_on: StopOn = "loss"
     batch_size: BatchSize = 0
+    weight_decay: WeightDecay = 0.0  # the node form's would shrink one-hot inputs to nothing
     decoder: Decoder = "dot"
     max_pairs: MaxPairs = 1_000_000
 
@@ -80,9 +81,8 @@ class PathAttention(nn.Module):
     def forward(self, transformed: Tensor) -> Tensor:
         z, config = transformed.unflatten(1, self.source_vector.shape[1:]), self.config
         terms = [(z * vector).sum(2) for vector in (self.source_vector, self.destination_vector)]
-        weights = ops.attention(self.block, terms[0], terms[1], z.new_zeros(1, config.heads), config.slope)
-        weights = ops.dropout(weights, config.attention_dropout, self.training)
-        return ops.elu(ops.neighbour_sum(self.block, z, weights).flatten(1))
+        rate = config.attention_dropout if self.training else 0.0
+        return ops.elu(ops.attend(self.block, z, terms[0], terms[1], config.slope, rate).flatten(1))
 
 
 class TypeNetwork(nn.Module):

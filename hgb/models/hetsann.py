@@ -173,7 +173,8 @@ class HetSANN(Encoder):
 
     def penalty(self, embeddings: Tensor, decoder: nn.Module) -> Tensor:
         mapped, self.mapped = self.mapped, []
-        return self.config.penalty * torch.stack(list(map(Layer.penalty, self.layers, mapped))).sum()  # type: ignore[arg-type]
+        layers = (each for each in self.layers if isinstance(each, Layer))
+        return self.config.penalty * torch.stack(list(map(Layer.penalty, layers, mapped))).sum()
 
 
 SPEC = ModelSpec(

@@ -126,14 +126,19 @@ class RGCN(BlockEncoder):
     emits_logits = True
 
     def __init__(self, problem: Problem, config: Config | LinkConfig) -> None:
-        graph = problem.graph
+        graph, depth = problem.graph, config.layers + 1
         if isinstance(config, LinkConfig):
-            edges = merged_edges(graph)
+            edges, reads = merged_edges(graph), set(graph.num_nodes)
         else:
-            edges = typed_edges(two_way(graph).graph if config.reverse_edges else graph)
+            graph = two_way(graph).graph if config.reverse_edges else graph
+            edges, reads = typed_edges(graph), set(problem.task.embedded_types)
+            for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
+                reads = {relation.head for relation in graph.edges if relation.tail in reads}
+        unused = graph.num_nodes.keys() - reads
         super().__init__(
-            TypeProjection(graph, config.hidden, linear_default), edges, config.layers + 1, config
+            TypeProjection(graph, config.hidden, linear_default, unused=unused), edges, depth, config
         )
+        self.reads = reads
         self.config, self.width = config, problem.task.output_width(config.hidden)
         widths = [config.hidden] * config.layers + [self.width]
         self.layers = nn.ModuleList(RelationalConvolution(edges.num_types, width, config) for width in widths)

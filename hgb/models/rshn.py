@@ -73,11 +73,12 @@ class RSHN(BlockEncoder):
         return plan.pick(h)
 
     def _relation_embeddings(self) -> Tensor:
+        """No dropout here: all edges of a relation would share one mask, so a hub would sum the same noise."""
         embeddings = torch.eye(len(self.affinity)).to(self.affinity)
         for sharpness in self.sharpness:
             shares = (sharpness * self.affinity).masked_fill(self.affinity == 0, -torch.inf).softmax(dim=1)
             unit = nn.functional.normalize(embeddings)
-            embeddings = ops.dropout((unit + shares @ unit).relu(), self.dropout, self.training)
+            embeddings = (unit + shares @ unit).relu()
         return embeddings
 
 

@@ -9,7 +9,6 @@ import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hgb import ops
 from hgb.core.config import Dropout, Epochs, Hidden, LearningRate, Listed, Patience, Training, WeightDecay
@@ -82,9 +81,8 @@ class Channel(nn.Module):
         x = self.features(weight)[:, None]
         for step in reversed(self.steps[1:]):
             x = ops.neighbour_sum(step, x)
-        return (ops.neighbour_sum(self.steps[0].into(nodes), x) if self.steps else ops.take_rows(x, nodes))[
-            :, 0
-        ]
+        x = ops.neighbour_sum(self.steps[0].into(nodes), x) if self.steps else ops.take_rows(x, nodes)
+        return x.squeeze(1)
 
 
 class ChannelLayer(nn.Module):
@@ -110,13 +108,19 @@ class ChannelAttention(nn.Module):
         return torch.baddbmm(x, self.gain * scores.softmax(dim=2), self.value(x))
 
 
-class RunningNorm(nn.BatchNorm1d):
-    """Outside training, and for a batch of one, it uses running statistics."""
+class ReferenceNorm(nn.Module):
+    """Batch normalisation. Outside training, the statistics are those of the first `reference` rows."""
+
+    def __init__(self, reference: int) -> None:
+        super().__init__()
+        self.reference = reference
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.batch_norm(
-            x, self.running_mean, self.running_var, training=self.training and len(x) > 1
-        )
+        rows = x if self.training else x[: self.reference]
+        if len(rows) < 2:
+            return x
+        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        return (x - mean) * (variance + 1e-5).rsqrt()
 
 
 class SeHGNN(Encoder):
@@ -151,26 +155,25 @@ class SeHGNN(Encoder):
         self.attention, self.activation = ChannelAttention(width), nn.PReLU()
         self.join = _linear(len(channels) * width, width, bias=True)
         self.own = _linear(width, width, bias=False) if config.residual else None
+        self.reference = problem.valid.queries[:NODES_PER_PASS]
+        norm = ReferenceNorm(len(self.reference))
         self.blocks = nn.ModuleList(
-            nn.Sequential(_linear(width, width, bias=False), RunningNorm(width, affine=False), nn.PReLU())
+            nn.Sequential(_linear(width, width, bias=False), norm, nn.PReLU())
             for _ in range(config.task_layers - 1)
         )
         self.out = nn.Sequential(
             _linear(width, self.width, bias=config.residual_blocks),
-            nn.LayerNorm(self.width, elementwise_affine=False)
-            if config.residual_blocks
-            else RunningNorm(self.width, affine=False),
+            nn.LayerNorm(self.width, elementwise_affine=False) if config.residual_blocks else norm,
         )
 
     def plan(self, nodes: Array) -> Array:
         return nodes - self.first_node
 
     def forward(self, plan: Array) -> Tensor:
-        if self.training:
+        if self.training or np.array_equal(plan, self.reference):
             return self._logits(plan)
-        return torch.cat(
-            [self._logits(part) for part in np.array_split(plan, 1 + len(plan) // NODES_PER_PASS)]
-        )
+        parts, skip = np.array_split(plan, 1 + len(plan) // NODES_PER_PASS), len(self.reference)
+        return torch.cat([self._logits(np.concatenate([self.reference, part]))[skip:] for part in parts])
 
     def _logits(self, nodes: Array) -> Tensor:
         def dropped(x: Tensor) -> Tensor:

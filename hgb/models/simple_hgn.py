@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.core.config import (
     AttentionDropout,
+    BatchSize,
     Dropout,
     Heads,
     Hidden,
@@ -52,6 +53,7 @@ class Config(Training):
 class LinkConfig(Config, LinkTraining):
     patience: Patience = 40
     validate_every: ValidateEvery = 1
+    batch_size: BatchSize = 8192
     heads: Heads = 2
     slope: Slope = 0.01
     edge_width: EdgeWidth = 32

@@ -1,6 +1,6 @@
 """Feature preprocessing: one linear map per node type, into a space that all types share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import torch
 from scipy import sparse
@@ -51,13 +51,32 @@ class FeatureMap(nn.Module):
         return rows if self.bias is None else rows + self.bias
 
 
+class Zeros(nn.Module):
+    zero: Tensor
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.shape = count, width
+        self.register_buffer("zero", torch.zeros(()), persistent=False)
+
+    def forward(self) -> Tensor:
+        return self.zero.expand(self.shape)
+
+
 class TypeProjection(nn.Module):
     def __init__(
-        self, graph: Graph, width: int, init: Initialiser = xavier_normal, bias: bool = True
+        self,
+        graph: Graph,
+        width: int,
+        init: Initialiser = xavier_normal,
+        bias: bool = True,
+        unused: Collection[str] = (),
     ) -> None:
         super().__init__()
         self.maps = nn.ModuleList(
-            FeatureMap(graph.features[node_type], count, width, init, bias)
+            Zeros(count, width)
+            if node_type in unused
+            else FeatureMap(graph.features[node_type], count, width, init, bias)
             for node_type, count in graph.num_nodes.items()
         )
 

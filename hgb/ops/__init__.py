@@ -12,6 +12,7 @@ from hgb.ops.plan import Plan, take_rows
 __all__ = [
     "Block",
     "Plan",
+    "attend",
     "attention",
     "dropout",
     "edge_dot",
@@ -64,6 +65,24 @@ def attention(
     _expect("at_destination", at_destination, block.num_destinations, heads)
     _expect("at_type", at_type, block.num_types, heads)
     return backend_for(at_source).attention(block, at_source, at_destination, at_type, slope)
+
+
+def attend(
+    block: Block, x: Tensor, at_source: Tensor, at_destination: Tensor, slope: float, rate: float
+) -> Tensor:
+    """The `neighbour_sum` under an `attention` without edge types, with dropout at `rate` on its weights.
+
+    A back end may offer to do it without storing anything per edge.
+    """
+    heads = at_source.shape[1]
+    _expect("x", x, block.num_sources, heads, x.shape[2])
+    _expect("at_source", at_source, block.num_sources, heads)
+    _expect("at_destination", at_destination, block.num_destinations, heads)
+    at_once = getattr(backend_for(x), "attend", None)
+    if at_once and (total := at_once(block, x, at_source, at_destination, slope, rate)) is not None:
+        return total
+    weights = attention(block, at_source, at_destination, x.new_zeros(block.num_types, heads), slope)
+    return neighbour_sum(block, x, dropout(weights, rate, training=True))
 
 
 def matmul(x: Tensor, weight: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb.core.graph import Array
-from hgb.ops import kernels, torch_backend
+from hgb.ops import attend_kernels, kernels, lanes, torch_backend
 from hgb.ops.block import Block, Groups
 
 # Below this many multiplications, oneDNN's set-up costs more than it gains.
@@ -175,6 +175,49 @@ class _EluDropout(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return _elementwise(kernels.elu_dropout_backward, [*ctx.saved_tensors, grad], *ctx.mask), None
+
+
+class _Attend(Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        block: Block,
+        x: Tensor,
+        at_source: Tensor,
+        at_destination: Tensor,
+        slope: float,
+        rate: float,
+    ) -> Tensor:
+        inputs = [each.contiguous() for each in (x.mT, at_source, at_destination)]
+        out, norms = (x.new_zeros(block.num_destinations, size, lanes.COUNT) for size in (x.shape[2], 2))
+        masks = x.new_ones(torch.get_num_threads(), block.in_degrees.max(initial=0) * lanes.COUNT)
+        ctx.block, ctx.settings = block, (slope, _draw_key(rate), rate, masks)
+        ctx.parts = block.by_destination.parts(len(masks))
+        _launch(
+            attend_kernels.forward, ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms
+        )
+        ctx.save_for_backward(*inputs, out, norms)
+        return out.mT.clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        block, (*inputs, out, norms) = ctx.block, ctx.saved_tensors
+        x_grads, source_grads = (each.new_zeros(len(ctx.parts) - 1, *each.shape) for each in inputs[:2])
+        destination_grad = torch.empty_like(inputs[2])
+        _launch(
+            attend_kernels.backward, ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms,
+            grad.mT, x_grads, source_grads, destination_grad,
+        )  # fmt: skip
+        return None, x_grads.sum(0).mT, source_grads.sum(0), destination_grad, None, None
+
+
+def attend(
+    block: Block, x: Tensor, at_source: Tensor, at_destination: Tensor, slope: float, rate: float
+) -> Tensor | None:
+    if x.shape[1] != lanes.COUNT or x.dtype != torch.float32:
+        return None
+    return _Attend.apply(block, x, at_source, at_destination, float(slope), float(rate))
 
 
 class _UnitRows(Function):

@@ -14,11 +14,11 @@ from hgb.core.graph import Array
 
 # Sums may be reordered into vector lanes, but NaN and infinity must stay visible.
 _FAST = {"contract", "reassoc", "arcp", "nsz"}
-_kernel = njit(parallel=True, cache=True, error_model="numpy", fastmath=_FAST)
+kernel = njit(parallel=True, cache=True, error_model="numpy", fastmath=_FAST)
 _helper = njit(cache=True, fastmath=_FAST)
 
 
-@_kernel
+@kernel
 def gather_sum(
     parts: Array, starts: Array, order: Array, ends: Array, x: Array, weights: Array, out: Array
 ) -> None:
@@ -51,7 +51,7 @@ def gather_sum(
                         out[row, o, k] += w0 * x[n0, i, k]
 
 
-@_kernel
+@kernel
 def edge_dot(parts: Array, starts: Array, sources: Array, x: Array, y: Array, out: Array) -> None:
     """out[edge] = x[source] . y[destination], per head. One head in x is shared."""
     heads, width = y.shape[1], y.shape[2]
@@ -74,7 +74,7 @@ def edge_dot(parts: Array, starts: Array, sources: Array, x: Array, y: Array, ou
                     out[e0, h], out[e1, h], out[e2, h], out[e3, h] = t0, t1, t2, t3
 
 
-@_kernel
+@kernel
 def group_sum(parts: Array, starts: Array, order: Array, values: Array, out: Array) -> None:
     """Add each group's edge values to its row of `out`."""
     for part in prange(len(parts) - 1):
@@ -85,7 +85,7 @@ def group_sum(parts: Array, starts: Array, order: Array, values: Array, out: Arr
                     out[row, h] += values[edge, h]
 
 
-@_kernel
+@kernel
 def edge_scores(
     parts: Array, starts: Array, sources: Array, types: Array,
     at_source: Array, at_destination: Array, at_type: Array, slope: float, out: Array,
@@ -101,7 +101,7 @@ def edge_scores(
                     out[edge, h] = score if score > 0 else leak * score
 
 
-@_kernel
+@kernel
 def edge_scores_backward(
     parts: Array, starts: Array, sources: Array, types: Array,
     at_source: Array, at_destination: Array, at_type: Array, slope: float, grad: Array,
@@ -117,7 +117,7 @@ def edge_scores_backward(
                     grad[edge, h] *= one if score > 0 else leak
 
 
-@_kernel
+@kernel
 def subtract_largest(parts: Array, starts: Array, scores: Array) -> None:
     for part in prange(len(parts) - 1):
         for row in range(parts[part], parts[part + 1]):
@@ -129,7 +129,7 @@ def subtract_largest(parts: Array, starts: Array, scores: Array) -> None:
                     scores[edge, h] -= largest
 
 
-@_kernel
+@kernel
 def divide_by_sum(parts: Array, starts: Array, values: Array) -> None:
     for part in prange(len(parts) - 1):
         for row in range(parts[part], parts[part + 1]):
@@ -141,7 +141,7 @@ def divide_by_sum(parts: Array, starts: Array, values: Array) -> None:
                     values[edge, h] /= total
 
 
-@_kernel
+@kernel
 def softmax_backward(parts: Array, starts: Array, weights: Array, grad: Array, out: Array) -> None:
     for part in prange(len(parts) - 1):
         for row in range(parts[part], parts[part + 1]):
@@ -154,7 +154,7 @@ def softmax_backward(parts: Array, starts: Array, weights: Array, grad: Array, o
 
 
 @_helper
-def _is_kept(position: int, key: int, threshold: int) -> bool:
+def is_kept(position: int, key: int, threshold: int) -> bool:
     """Hash the position with a 64-bit key. The mask is never stored: the backward pass hashes again."""
     u32 = np.uint32
     bits = u32(u32(position) + u32(key))
@@ -177,31 +177,31 @@ def _expm1_float32(x: float) -> float:
     return e  # type: ignore[return-value]
 
 
-@_kernel
+@kernel
 def dropout(x: Array, key: int, rate: float, out: Array) -> None:
     threshold, scale, zero = int(rate * 2**32), x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
     for i in prange(len(x)):
-        out[i] = x[i] * (scale if _is_kept(i, key, threshold) else zero)
+        out[i] = x[i] * (scale if is_kept(i, key, threshold) else zero)
 
 
-@_kernel
+@kernel
 def elu_dropout(x: Array, key: int, rate: float, out: Array) -> None:
     threshold, scale, zero = int(rate * 2**32), x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
     if x.itemsize == 4:
         for i in prange(len(x)):
             negative = _expm1_float32(x[i])
-            out[i] = (x[i] if x[i] > 0 else negative) * (scale if _is_kept(i, key, threshold) else zero)
+            out[i] = (x[i] if x[i] > 0 else negative) * (scale if is_kept(i, key, threshold) else zero)
     else:
         for i in prange(len(x)):
             out[i] = (x[i] if x[i] > 0 else math.expm1(x[i])) * (
-                scale if _is_kept(i, key, threshold) else zero
+                scale if is_kept(i, key, threshold) else zero
             )
 
 
-@_kernel
+@kernel
 def elu_dropout_backward(result: Array, grad: Array, key: int, rate: float, out: Array) -> None:
     """ELU's slope below 0 is its value plus 1, so the result alone gives the gradient."""
     threshold, scale, zero = int(rate * 2**32), grad.dtype.type(1 / (1 - rate)), grad.dtype.type(0)
     for i in prange(len(grad)):
         slope = scale if result[i] > 0 else result[i] + scale
-        out[i] = grad[i] * (slope if _is_kept(i, key, threshold) else zero)
+        out[i] = grad[i] * (slope if is_kept(i, key, threshold) else zero)

@@ -70,6 +70,28 @@ def awkward_problem(task_name, multi_label=False):
     return Problem(task, graph, labelled.take(np.r_[0:8, 10]), labelled.take(np.r_[8, 9, 11]))
 
 
+def planted_problem(task_name):
+    """Three groups that mostly keep to themselves. Degrees and a user's own features say nothing."""
+    random, counts = np.random.RandomState(0), {"user": 90, "item": 60, "tag": 6}
+    bought, tagged = Relation("user", "bought", "item"), Relation("item", "has", "tag")
+    same = {
+        r: np.arange(counts[r.head])[:, None] % 3 == np.arange(counts[r.tail]) % 3 for r in (bought, tagged)
+    }
+    edges = {
+        r: np.stack(np.nonzero(random.rand(*s.shape) < np.where(s, 0.7, 0.002))) for r, s in same.items()
+    }
+    graph = Graph(counts, edges, dict.fromkeys(counts) | {"user": random.rand(90, 4).astype(np.float32)})
+    if task_name == NODES:
+        users = Examples(np.arange(90), np.arange(90) % 3)
+        task = NodeClassification("user", ("a", "b", "c"), False)
+        return Problem(task, graph, users.take(np.arange(45)), users.take(np.arange(45, 90)))
+    task = LinkPrediction((bought,), (0,))
+    graph, train, valid = task.split(graph, task.links(graph), 0)
+    links = valid.take(valid.targets)
+    strangers = Examples(links.queries ^ [0, 0, 1], ~links.targets)  # the next or previous item
+    return Problem(task, graph, train, links + strangers)
+
+
 @pytest.mark.parametrize(("name", "task"), CASES)
 def test_an_awkward_graph_gives_finite_outputs(name, task):
     for multi_label in [False, True] if task == NODES else [False]:
@@ -117,9 +139,12 @@ def test_every_parameter_gets_a_gradient(name, task):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in FLOORS])
 def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
-    problem = hgb.load_dataset(PLANTED[task]).problem(0)
+    problem = planted_problem(task)
     floor, metric = ("mlp", "micro_f1") if task == NODES else ("popularity", "roc_auc")
-    settings = {"epochs": 60, "lr": 0.01, "pretraining_steps": 100, "pretraining_lr": 0.01}
+    settings = {"epochs": 60, "patience": 60, "lr": 0.01, "weight_decay": 0}
+    settings |= {"pretraining_steps": 60, "pretraining_lr": 0.01}
+    if name == "hgt":
+        settings |= {"hidden": 64, "heads": 8, "epochs": 100}  # narrower, it stays on its first plateau
     model_score, floor_score = (
         problem.task.score(problem.valid, fitted(each, problem, 0, device, **settings)(problem.valid.queries))
         for each in (name, floor)
@@ -132,3 +157,19 @@ def test_a_model_without_the_task_names_those_that_have_it():
         hgb.HGBError, match=r"mlp does node_classification.* link_prediction: .*gat, .*simple_hgn"
     ):
         hgb.run("mlp", "demo-links")
+
+
+@pytest.mark.parametrize(
+    ("name", "batch_size"), [("simple_hgn", 8192), ("gat", 512), ("gcn", 512), ("rgcn", 1024), ("hgt", 0)]
+)
+def test_link_models_take_hgbs_batches(name, batch_size):
+    assert find_model(name).configs[LINKS]().batch_size == batch_size
+
+
+@pytest.mark.parametrize(("name", "task"), CASES)
+def test_no_default_is_hidden_by_another_base_class(name, task):
+    """Pydantic takes a field from the first base, even where a later one has changed it."""
+    config = find_model(name).configs[task]
+    for key, field in config.model_fields.items():
+        owner = next(base for base in config.__mro__ if key in vars(base).get("__annotations__", {}))
+        assert field.default == owner.model_fields[key].default, key

@@ -89,6 +89,26 @@ def test_sparse_ops_follow_their_definitions(backend, dtype, heads, width):
         )
 
 
+@pytest.mark.parametrize(("heads", "width", "scale"), [(8, 8, 1), (8, 1, 1), (8, 5, 300), (3, 5, 1)])
+@pytest.mark.parametrize("rate", [0.0, 0.6])
+def test_attending_at_once_equals_its_steps(backend, heads, width, scale, rate):
+    block = skewed_block()
+
+    def at_once(*inputs):
+        torch.manual_seed(1)
+        return ops.attend(block, *inputs, 0.1, rate)
+
+    def in_steps(x, *terms):
+        torch.manual_seed(1)
+        weights = plain_attention(block, *terms, torch.zeros(TYPES, heads))
+        return plain_sum(block, x, ops.dropout(weights, rate, True))
+
+    terms = [scale * torch.randn(count, heads) for count in (SOURCES, DESTINATIONS)]
+    inputs = [torch.randn(SOURCES, heads, width), *terms]
+    assert_same_values_and_gradients(at_once, in_steps, inputs, atol=1e-5, rtol=1e-5)
+    assert at_once(inputs[0], terms[0] * torch.nan, terms[1])[block.in_degrees > 0].isnan().all()
+
+
 def test_a_block_without_edges_sums_to_zero(backend):
     none = np.zeros(0, int)
     block = ops.Block.from_edges(none, none, none, (4, 3, 1))

@@ -42,8 +42,12 @@ def test_distmult_is_diagonal():
 
 def test_an_epoch_pairs_each_link_with_one_new_negative_of_the_right_type(monkeypatch):
     pipeline = untrained(batch_size=500)
-    monkeypatch.setattr(pipeline, "_loss", lambda examples: examples)
-    first, second = ([*pipeline.training_losses()] for _ in range(2))
+    batches, add_negatives = [], pipeline._with_negatives
+    monkeypatch.setattr(
+        pipeline, "_with_negatives", lambda links: batches.append(add_negatives(links)) or batches[-1]
+    )
+    steps = len([*pipeline.training_losses(), *pipeline.training_losses()]) // 2
+    first, second = batches[:steps], batches[steps:]
     links = np.concatenate([batch.queries[batch.targets] for batch in first])
     negatives = np.concatenate([batch.queries[~batch.targets] for batch in first])
 

@@ -1,0 +1,106 @@
+"""Eight float32 numbers as one value in numba code.
+
+LLVM vectorises long loops by itself, but not a loop over eight heads.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import float32, njit, types
+from numba.extending import intrinsic, models, overload, register_model
+
+COUNT = 8
+_FLOATS, _INTEGERS = (ir.VectorType(each, COUNT) for each in (ir.FloatType(), ir.IntType(32)))
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("lanes")
+
+
+@register_model(_LanesType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, _FLOATS)
+
+
+def _address(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [index])
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    """The `index`-th group of eight in a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, *values), align=4)
+
+    return _LANES(array, types.int64), generate
+
+
+def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, *values[:2]), align=4)
+
+    return types.void(array, types.int64, _LANES), generate
+
+
+def _filled(_: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(_FLOATS(None), values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+    return _LANES(float32), generate
+
+
+def _if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values[:2]), *values[2:])
+
+    return _LANES(*[_LANES] * 4), generate
+
+
+def _low_bits_as_exponent(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.shl(builder.bitcast(values[0], _INTEGERS), _INTEGERS([23] * COUNT))
+        return builder.bitcast(bits, _FLOATS)
+
+    return _LANES(_LANES), generate
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(*values, flags=["contract"])
+
+        return _LANES(_LANES, _LANES), generate
+
+    @overload(operation)
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the two signatures equal
+        return (lambda left, right: apply(left, right)) if left == right == _LANES else None
+
+
+load, store, filled, if_greater = map(intrinsic, (_load, _store, _filled, _if_greater))
+_as_exponent = intrinsic(_low_bits_as_exponent)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@njit(inline="always")
+def exp(x: Any) -> Any:
+    """For x <= 0, to float32's precision. Below -60 it gives exp(-60), since denormal numbers are slow."""
+    x = if_greater(filled(-60), x, filled(-60), x)
+    # Adding 1.5 * 2^23 rounds to an integer n, and 127 is the exponent's bias.
+    rounded = x * filled(1.4426950408889634) + filled(1.5 * 2**23 + 127)
+    n = rounded - filled(1.5 * 2**23 + 127)
+    r = x - n * filled(355 / 512) - n * filled(0.6931471805599453 - 355 / 512)  # x - n ln 2, in two parts
+    series = filled(1 / 24) + r * (filled(1 / 120) + r * filled(1 / 720))
+    series = filled(1) + r * (filled(1) + r * (filled(1 / 2) + r * (filled(1 / 6) + r * series)))
+    return series * _as_exponent(rounded)
