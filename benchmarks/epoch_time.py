@@ -1,14 +1,17 @@
-"""Time an epoch of Simple-HGN beside a same-size GAT made of DGL's stock layer.
+"""Time an epoch beside same-size models made of DGL's and PyG's stock layers.
 
     python benchmarks/epoch_time.py DBLP ACM IMDB LastFM
+    python benchmarks/epoch_time.py DBLP --models gcn gat rgcn han hgt --peers DGL PyG
 
 An epoch is one training pass plus validation, in float32. For link prediction that is a training step
-and a validation check for each batch. Each side runs in a process of its own, and reports
-its median epoch with the first left out. Run it on an otherwise idle machine.
+and a validation check for each batch. Each side runs in a process of its own, and reports its median
+epoch with the first left out. The ratio is to the fastest peer. Run it on an otherwise idle machine.
+PyG needs `pip install torch_geometric`.
 """
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 
 from tabulate import tabulate
@@ -16,16 +19,16 @@ from tabulate import tabulate
 import hgb
 
 
-def time_ours(dataset, epochs):
-    result = hgb.run("simple_hgn", dataset, settings={"epochs": epochs, "patience": epochs})
+def time_ours(model, dataset, epochs):
+    result = hgb.run(model, dataset, settings={"epochs": epochs, "patience": 10**6})
     (run,) = result["runs"]
     return run["seconds_per_epoch"], run["peak_memory_mb"], result["config"]
 
 
-def time_peer(dataset, settings):
+def time_peer(library, model, dataset, settings):
     from peer_training import time_epochs
 
-    return time_epochs(hgb.load_dataset(dataset).problem(0), settings)
+    return time_epochs(library, model, hgb.load_dataset(dataset).problem(0), settings)
 
 
 def in_new_process(function, *arguments):
@@ -36,15 +39,28 @@ def in_new_process(function, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="+")
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--models", nargs="+", default=["simple_hgn"])
+    parser.add_argument("--peers", nargs="+", default=["DGL"], choices=["DGL", "PyG"])
+    parser.add_argument("--epochs", type=int, default=6)
     arguments = parser.parse_args()
     rows = []
-    for dataset in arguments.datasets:
-        ours, our_memory, settings = in_new_process(time_ours, dataset, arguments.epochs)
-        peer, peer_memory = in_new_process(time_peer, dataset, settings)
-        rows.append([dataset, ours, peer, peer / ours, our_memory, peer_memory])
-    headers = ["dataset", "hgb s", "DGL s", "ratio", "hgb MB", "DGL MB"]
-    print(tabulate(rows, headers, "github", floatfmt=["", ".3f", ".3f", ".1f", ".0f", ".0f"]))
+    for model, dataset in product(arguments.models, arguments.datasets):
+        ours, our_memory, settings = in_new_process(time_ours, model, dataset, arguments.epochs)
+        peers = [in_new_process(time_peer, each, model, dataset, settings) for each in arguments.peers]
+        seconds, memory = zip(*peers, strict=True)
+        rows.append(
+            [model, dataset, *(f"{each:.3f}" for each in (ours, *seconds)), f"{min(seconds) / ours:.1f}"]
+            + [f"{each:.0f}" for each in (our_memory, *memory)]
+        )
+    sides = ["hgb", *arguments.peers]
+    headers = [
+        "model",
+        "dataset",
+        *(f"{each} s" for each in sides),
+        "ratio",
+        *(f"{each} MB" for each in sides),
+    ]
+    print(tabulate(rows, headers, "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

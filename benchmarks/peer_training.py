@@ -1,21 +1,20 @@
 """A plain training loop for the peers, on the same split and batches as hgb's."""
 
 import time
+from importlib import import_module
 from statistics import median
 from types import SimpleNamespace
 
 import torch
-from peers import DglGat
 from torch.nn import functional
 
 from hgb.core.features import select_features
-from hgb.nn.edges import merged_edges
 from hgb.tasks.node_classification import NodeClassification
 from hgb.training.memory import peak_memory_mb
 
 
 def node_loss(problem, outputs, examples):
-    logits = outputs[examples.queries + problem.graph.offsets[problem.task.target]]
+    logits = outputs[examples.queries]
     targets = torch.tensor(examples.targets)
     if problem.task.multi_label:
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
@@ -33,23 +32,21 @@ def link_loss(problem, outputs, examples):
     return functional.binary_cross_entropy_with_logits(scores, torch.tensor([[1.0], [0.0]]).expand_as(scores))
 
 
-def time_epochs(problem, settings):
+def time_epochs(library, name, problem, settings):
     """The median seconds per epoch, first left out, and the peak memory."""
     config = SimpleNamespace(**settings)
     graph = select_features(problem.graph, config.features)
-    merged = merged_edges(graph)
-    edges = [merged.index(end, torch.device("cpu")) for end in ("sources", "destinations")]
+    peer = import_module(f"{library.lower()}_peers").PEERS[name]
     if isinstance(problem.task, NodeClassification):
-        loss, batch_size, last_shape = node_loss, len(problem.train), (1, len(problem.task.classes))
+        loss, model = node_loss, peer(graph, config, problem.task.target, len(problem.task.classes))
     else:
-        loss, batch_size, last_shape = link_loss, config.batch_size, (config.heads, config.hidden)
-    model = DglGat(graph, edges, config, last_shape)
+        loss, model = link_loss, peer(graph, config, None, None)
     optimiser = torch.optim.Adam(model.parameters(), config.lr, weight_decay=config.weight_decay)
 
     seconds = []
     for _ in range(config.epochs):
         started = time.perf_counter()
-        for rows in torch.randperm(len(problem.train)).split(batch_size):
+        for rows in torch.randperm(len(problem.train)).split(config.batch_size or len(problem.train)):
             optimiser.zero_grad()
             loss(problem, model.train()(), problem.train.take(rows.numpy())).backward()
             optimiser.step()

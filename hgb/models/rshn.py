@@ -73,7 +73,7 @@ class RSHN(BlockEncoder):
         return plan.pick(h)
 
     def _relation_embeddings(self) -> Tensor:
-        """No dropout here: all edges of a relation would share one mask, so a hub would sum the same noise."""
+        """No dropout here: all edges of a relation would share one mask, and hubs would sum its noise."""
         embeddings = torch.eye(len(self.affinity)).to(self.affinity)
         for sharpness in self.sharpness:
             shares = (sharpness * self.affinity).masked_fill(self.affinity == 0, -torch.inf).softmax(dim=1)

@@ -205,10 +205,8 @@ class _Attend(Function):
         block, (*inputs, out, norms) = ctx.block, ctx.saved_tensors
         x_grads, source_grads = (each.new_zeros(len(ctx.parts) - 1, *each.shape) for each in inputs[:2])
         destination_grad = torch.empty_like(inputs[2])
-        _launch(
-            attend_kernels.backward, ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms,
-            grad.mT, x_grads, source_grads, destination_grad,
-        )  # fmt: skip
+        as_forward = ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms
+        _launch(attend_kernels.backward, *as_forward, grad.mT, x_grads, source_grads, destination_grad)
         return None, x_grads.sum(0).mT, source_grads.sum(0), destination_grad, None, None
 
 

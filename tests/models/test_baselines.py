@@ -1,0 +1,114 @@
+"""What is particular to one baseline, and has no oracle."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import hgb
+from hgb.core.graph import Graph, Relation
+from hgb.core.problem import Examples, Problem
+from hgb.models import find_model, magnn, rgcn, sehgnn
+from hgb.tasks.node_classification import NodeClassification
+from hgb.walks.relations import two_way
+from tests.walks.graphs import papers
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_rgcn_mixes_its_bases():
+    weights = rgcn.RelationWeights(5, 6, 4, rgcn.Config(weights="basis", bases=2))
+    for mixture, matrix in zip(weights.mixture, weights(), strict=True):
+        torch.testing.assert_close(matrix, mixture[0] * weights.weight[0] + mixture[1] * weights.weight[1])
+
+
+def test_rgcn_puts_its_blocks_on_the_diagonal():
+    weights = rgcn.RelationWeights(5, 6, 6, rgcn.Config(weights="block", hidden=6, blocks=2))
+    torch.testing.assert_close(weights(), torch.stack([torch.block_diag(*each) for each in weights.weight]))
+
+
+@pytest.mark.parametrize("encoder", ["mean", "linear"])
+def test_magnn_encodes_each_instance(encoder):
+    schema, written = two_way(papers()), Relation("co-author", "writes", "paper")
+    config = magnn.Config(instance_encoder=encoder, hidden=3, heads=2)
+    layer = magnn.InstanceAttention((written, schema.reverse[written]), schema, config).eval()
+    h = {"co-author": torch.randn(2, 3), "paper": torch.randn(3, 3)}
+    walks = np.array([[0, 0, 0], [0, 1, 0], [0, 2, 1]])
+
+    means = (h["co-author"][walks[:, 0]] + h["paper"][walks[:, 1]] + h["co-author"][walks[:, 2]]) / 3
+    encoded = (means @ layer.weight).view(3, 2, 3) if encoder == "linear" else means[:, None]
+    shares = torch.nn.functional.leaky_relu((encoded * layer.vector).sum(2), config.slope).softmax(0)
+    expected = torch.nn.functional.elu((shares[:, :, None] * encoded).sum(0).flatten())
+    got = layer(magnn.Sample.of(np.zeros(3, int), walks, 2), h, None)
+    torch.testing.assert_close(got, torch.stack([expected, torch.zeros(6)]))
+
+
+def test_magnn_hides_the_links_that_a_step_predicts():
+    problem = hgb.load_dataset("demo-links").problem(0)
+    paths = "user-artist-user,artist-user-artist"
+    model = magnn.MAGNN(problem, magnn.LinkConfig(metapaths=paths, instances=10_000))
+    links = np.stack(problem.task.global_pairs(problem.graph, problem.train.queries[:1]))
+
+    def first_steps(hidden):
+        samples = model.step_plan(links[:, 0], hidden).samples[0].values()
+        return [set(sample.visited[1].tolist()) for sample in samples]
+
+    _, user, artist = problem.train.queries[0]
+    assert [a - b for a, b in zip(first_steps(None), first_steps(links), strict=True)] == [{artist}, {user}]
+
+
+def test_sehgnn_never_shows_a_node_its_own_label():
+    problem = hgb.load_dataset("demo").problem(0)
+
+    def logits(targets):
+        torch.manual_seed(0)
+        changed = replace(problem, train=Examples(problem.train.queries, targets))
+        model = sehgnn.SeHGNN(changed, sehgnn.Config(hidden=8, task_layers=1, residual_blocks=True)).eval()
+        return model(model.plan(problem.train.queries))
+
+    before = logits(problem.train.targets)
+    for row in range(0, len(problem.train), 30):
+        targets = problem.train.targets.copy()
+        targets[row] = (targets[row] + 1) % 4
+        after = logits(targets)
+        assert torch.equal(after[row], before[row])
+        assert not torch.equal(after, before)
+
+
+def test_sehgnn_scores_a_node_alike_in_any_batch():
+    problem = hgb.load_dataset("demo").problem(0)
+    model = sehgnn.SeHGNN(problem, sehgnn.Config(hidden=8)).eval()
+    everyone = model(np.arange(600))
+    for batch in [np.array([7]), np.arange(0, 600, 9), problem.valid.queries]:
+        torch.testing.assert_close(model(batch), everyone[batch], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("han", {"max_pairs": 200_000}), ("magnn", {"instances": 5}), ("gtn", {}), ("sehgnn", {})],
+)
+def test_a_hub_with_20_000_leaves_never_gets_its_400_million_pairs_listed(name, settings):
+    counts, leaves = {"leaf": 20_000, "hub": 1}, np.arange(20_000)
+    graph = Graph(
+        counts, {Relation("leaf", "on", "hub"): np.stack([leaves, 0 * leaves])}, dict.fromkeys(counts)
+    )
+    labelled, task = Examples(leaves, leaves % 2), NodeClassification("leaf", ("even", "odd"), False)
+    problem = Problem(task, graph, labelled.take(leaves[:100]), labelled.take(leaves[100:200]))
+    spec = find_model(name)
+
+    tracemalloc.start()
+    try:
+        model = spec.build(problem, spec.configs[task.name](hidden=4, **settings)).eval()
+        plan = model.plan(leaves)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 200e6
+    assert model(plan).isfinite().all()
+    if settings:
+        assert model.report() == {"metapaths": {"leaf-hub-leaf": {"size": 400_000_000, "sampled": True}}}

@@ -1,0 +1,96 @@
+from collections import Counter
+from functools import reduce
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from hgb import HGBError
+from hgb.walks import closed
+from hgb.walks.instances import Instances
+from hgb.walks.propagation import others_labels
+from hgb.walks.random_walks import most_visited, uniform_walks
+from hgb.walks.reach import reach
+from tests.walks.graphs import every_walk, papers, random_steps
+
+seeds = pytest.mark.parametrize("seed", range(5))
+
+
+def as_tuples(walks):
+    return [tuple(walk) for walk in walks.tolist()]
+
+
+@seeds
+@pytest.mark.parametrize("limit", [3, 1000])
+def test_instances_are_distinct_walks_up_to_the_limit(seed, limit):
+    steps = random_steps(seed)
+    expected = every_walk(steps)
+    sizes, walks = Instances(steps).sample(np.arange(7), limit, seed)
+    assert sizes.tolist() == [min(limit, sum(walk[0] == node for walk in expected)) for node in range(7)]
+    assert walks[:, 0].tolist() == np.repeat(np.arange(7), sizes).tolist()
+    assert len(set(as_tuples(walks)) & set(expected)) == len(walks)
+
+
+def test_an_instance_weighs_the_inverse_fourth_root_of_its_ends_count():
+    """Sixteen walks of weight 1/2 share one end, and one walk of weight 1 has the other."""
+    steps = [
+        sparse.csr_array(np.ones((1, 17), bool)),
+        sparse.csr_array(np.eye(2, dtype=bool)[[0] * 16 + [1]]),
+    ]
+    _, walks = Instances(steps).sample(np.zeros(20_000, np.int64), 1, seed=0)
+    assert walks[:, -1].mean() == pytest.approx(1 / 9, abs=0.01)
+
+
+@seeds
+def test_reach_is_exact_up_to_its_cap_and_a_sample_past_it(seed):
+    steps = random_steps(seed, (30, 10, 30))
+    expected = {(walk[0], walk[-1]) for walk in every_walk(steps)}
+    whole, part = reach(steps, len(expected)), reach(steps, 100)
+    assert set(zip(*whole.pairs.nonzero(), strict=True)) == expected
+    assert (whole.full_size, whole.sampled, part.sampled) == (len(expected), False, True)
+    assert set(zip(*part.pairs.nonzero(), strict=True)) < expected
+    assert set(part.pairs.nonzero()[0]) == {start for start, _ in expected}
+    assert 60 < part.pairs.nnz <= 100
+    assert part.full_size == pytest.approx(len(expected), rel=0.1)
+
+
+@seeds
+@pytest.mark.parametrize("length", [1, 2, 3, 4])
+def test_closed_walks(seed, length):
+    (edges,) = random_steps(seed, (8, 8))
+    rows, columns = edges.nonzero()
+    found = closed.closed_walks(edges, length)
+    walks = np.vstack([rows[found[:1]], columns[found]]).T
+    assert (rows[found[1:]] == columns[found[:-1]]).all()
+    assert sorted(as_tuples(walks)) == [walk for walk in every_walk([edges] * length) if walk[0] == walk[-1]]
+
+
+def test_too_many_closed_walks_are_refused(monkeypatch):
+    monkeypatch.setattr(closed, "MOST_WALKS", 100)
+    with pytest.raises(HGBError, match=r"limit of 100. Use fewer layers"):
+        closed.closed_walks(sparse.csr_array(np.ones((8, 8), bool)), 4)
+
+
+@seeds
+def test_labels_spread_along_the_product_without_its_diagonal(seed):
+    steps = [step.astype(np.float32) / 3 for step in random_steps(seed)]
+    nodes, labels = np.array([5, 0, 3]), np.random.RandomState(seed).rand(3, 2).astype(np.float32)
+    product = reduce(np.matmul, [step.toarray() for step in steps]) * (1 - np.eye(7))
+    np.testing.assert_allclose(others_labels(steps, nodes, labels), product[:, nodes] @ labels, rtol=1e-5)
+
+
+def test_a_walk_takes_each_edge_equally_often():
+    undirected = papers().undirected()
+    walks = uniform_walks(undirected, np.ones(8000, np.int64), 3, np.random.RandomState(0))
+    assert undirected[walks[:, 1], walks[:, 2]].all()
+    assert Counter(walks[:, 1].tolist()) == pytest.approx(dict.fromkeys([0, 2, 3, 5], 2000), rel=0.07)
+
+
+def test_the_most_visited_nodes_are_the_near_ones_of_the_type():
+    wanted = {"paper": 4, "co-author": 1, "venue": 1, "island": 1}
+    lists = most_visited(papers(), wanted, np.random.RandomState(0))
+    assert lists["paper"][4, 0] == 2
+    assert set(lists["paper"][0]) == {1, 2}  # never the node itself
+    assert lists["co-author"][0, 0] == 3
+    assert (lists["island"] == -1).all()
+    assert (lists["paper"][6:] == -1).all()
