@@ -10,6 +10,7 @@ PyG needs `pip install torch_geometric`.
 """
 
 import argparse
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
@@ -18,6 +19,8 @@ from tabulate import tabulate
 
 import hgb
 
+MODELS = ["simple_hgn", "gcn", "gat", "rgcn", "han", "hgt"]
+
 
 def time_ours(model, dataset, epochs):
     result = hgb.run(model, dataset, settings={"epochs": epochs, "patience": 10**6})
@@ -25,10 +28,10 @@ def time_ours(model, dataset, epochs):
     return run["seconds_per_epoch"], run["peak_memory_mb"], result["config"]
 
 
-def time_peer(library, model, dataset, settings):
+def time_peer(library, model, dataset, settings, helped):
     from peer_training import time_epochs
 
-    return time_epochs(library, model, hgb.load_dataset(dataset).problem(0), settings)
+    return time_epochs(library, model, hgb.load_dataset(dataset).problem(0), settings, helped)
 
 
 def in_new_process(function, *arguments):
@@ -39,19 +42,29 @@ def in_new_process(function, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="+")
-    parser.add_argument("--models", nargs="+", default=["simple_hgn"])
+    parser.add_argument("--models", nargs="+", default=["simple_hgn"], choices=MODELS)
     parser.add_argument("--peers", nargs="+", default=["DGL"], choices=["DGL", "PyG"])
     parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--helped", action="store_true", help="give the peers hgb's allocator and fused Adam")
     arguments = parser.parse_args()
+    links = any(hgb.load_dataset(each).task.name == "link_prediction" for each in arguments.datasets)
+    if links and arguments.models != ["simple_hgn"]:
+        parser.error("only simple_hgn has a peer for link prediction")
+    if "PyG" in arguments.peers and "simple_hgn" in arguments.models:
+        parser.error("simple_hgn has a peer in DGL only")
     rows = []
     for model, dataset in product(arguments.models, arguments.datasets):
         ours, our_memory, settings = in_new_process(time_ours, model, dataset, arguments.epochs)
-        peers = [in_new_process(time_peer, each, model, dataset, settings) for each in arguments.peers]
+        peers = [
+            in_new_process(time_peer, each, model, dataset, settings, arguments.helped)
+            for each in arguments.peers
+        ]
         seconds, memory = zip(*peers, strict=True)
         rows.append(
             [model, dataset, *(f"{each:.3f}" for each in (ours, *seconds)), f"{min(seconds) / ours:.1f}"]
             + [f"{each:.0f}" for each in (our_memory, *memory)]
         )
+        print(*rows[-1], file=sys.stderr)
     sides = ["hgb", *arguments.peers]
     headers = [
         "model",

@@ -9,7 +9,9 @@ HGB_RUNS = 5
 
 @click.command()
 @click.option(
-    "--dataset", metavar="D", help="A registered name, or a folder or zip. A submission zip needs none."
+    "--dataset",
+    metavar="D",
+    help="A registered name, or a folder or zip. With a submission zip, score only that one.",
 )
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False)
@@ -39,4 +41,6 @@ def evaluate(dataset: str | None, files: tuple[str, ...]) -> None:
         if (runs := len(result["runs"])) != HGB_RUNS:
             counted = "1 run" if runs == 1 else f"{runs} runs"
             click.echo(f"{result['dataset']} has {counted}; HGB's protocol asks for {HGB_RUNS}.", err=True)
+        if runs > 1 and all(each["test"] == result["runs"][0]["test"] for each in result["runs"]):
+            click.echo(f"All runs on {result['dataset']} score the same. Are they copies of one?", err=True)
     click.echo(json.dumps(document, indent=2))

@@ -10,12 +10,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import require_name
 
+# A YAML list means the same as its items between commas.
+Listed = Annotated[
+    str, BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list | tuple) else v)
+]
+
 # Each carries its range and meaning, so that a model restates only its default.
 Epochs = Annotated[int, Field(ge=1, description="most epochs to train")]
 Patience = Annotated[int, Field(ge=1, description="validation checks without improvement before stopping")]
 LearningRate = Annotated[float, Field(gt=0, description="learning rate")]
 WeightDecay = Annotated[float, Field(ge=0, description="L2 penalty on all parameters")]
-FeatureChoice = Annotated[str, Field(description="node types that keep their given features")]
+FeatureChoice = Annotated[Listed, Field(description="node types that keep their given features")]
 Layers = Annotated[int, Field(ge=1, le=256, description="hidden graph layers")]
 Hidden = Annotated[int, Field(ge=1, le=8192, description="hidden width, per head where there are heads")]
 Heads = Annotated[int, Field(ge=1, le=128, description="attention heads")]
@@ -25,11 +30,9 @@ Slope = Annotated[float, Field(ge=0, le=1, description="negative slope of the at
 BatchSize = Annotated[
     int, Field(ge=0, description="training nodes, or links (each with a negative), per step; 0 takes all")
 ]
-# A YAML list means the same as its items between commas.
-Listed = Annotated[
-    str, BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list | tuple) else v)
+StopOn = Annotated[
+    Listed, Field(description="what early stopping watches: loss, metrics or sums, between commas")
 ]
-StopOn = Annotated[Listed, Field(description="what early stopping watches: loss or metrics, between commas")]
 MetaPaths = Annotated[Listed, Field(description="as in author-paper-author, between commas, or auto")]
 ReverseEdges = Annotated[bool, Field(description="add the reverse of each relation that lacks one")]
 ValidateEvery = Annotated[
@@ -53,6 +56,11 @@ class Training(Settings):
     batch_size: BatchSize = 0
     lr: LearningRate = 5e-4
     weight_decay: WeightDecay = 1e-4
+
+
+class BlockTraining(Training):
+    """For a model that passes messages over a plan's blocks."""
+
     plan: Literal["pruned", "full"] = Field(
         "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
     )
@@ -107,13 +115,23 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return settings
 
 
+class _TextLoader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in keys[:at]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def read_settings(path: Path) -> dict[str, Any]:
-    """Read a YAML file with one `key: value` line per setting."""
+    """Read a YAML file with one `key: value` line per setting. Values stay text, as those of `--set` do."""
     try:
-        settings = yaml.safe_load(path.read_bytes())
+        settings = yaml.load(path.read_bytes(), _TextLoader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise FileFormatError(str(path), line, f"not valid YAML: {error.problem}.") from None
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise FileFormatError(str(path), line, f"not valid YAML: {cause}.") from None
     except yaml.YAMLError:
         raise FileFormatError(str(path), None, "not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(settings, dict):

@@ -25,7 +25,7 @@ from hgb.tasks import TASKS
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 2  # raise it whenever the layout, or what a reader makes of a file, changes
+CACHE_VERSION = 3  # raise it whenever the layout, or what a reader makes of a file, changes
 PUBLIC = Path("public", "data.npz")
 SEALED = Path("sealed", "answers.npz")
 CSR_ARRAYS = ("data", "indices", "indptr")

@@ -21,7 +21,12 @@ def with_drawn_negatives(task: LinkPrediction, graph: Graph, positives: list[Arr
     whole = replace(graph, edges={**graph.edges, **joined})
     random = np.random.RandomState(NEGATIVES_SEED)
     drawn = [draw_negatives(whole, relation, links[0], random) for relation, links in tested.items()]
-    return link_content(task, graph, positives, [each.pairs for each in drawn], [each.kind for each in drawn])
+    pairs, kinds = [each.pairs for each in drawn], [each.kind for each in drawn]
+    content = link_content(task, graph, positives, pairs, kinds)
+    if "partly_uniform" not in kinds:
+        return content
+    uniform = sum(each.uniform for each in drawn)
+    return replace(content, provenance={**content.provenance, "uniform_test_negatives": uniform})
 
 
 def link_content(
@@ -33,4 +38,6 @@ def link_content(
     if len(set(kinds)) > 1:
         by_id = dict(zip(map(str, task.relation_ids), kinds, strict=True))
         provenance = {"test_negatives": "mixed", "test_negatives_by_relation": by_id}
+    if unopposed := sum(len(np.setdiff1d(p[0], n[0])) for p, n in zip(positives, negatives, strict=True)):
+        provenance["heads_without_negatives"] = unopposed
     return Content(task, graph, task.links(graph), test.take(np.lexsort(test.queries.T[::-1])), provenance)

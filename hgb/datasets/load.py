@@ -74,6 +74,10 @@ def _name_of(path: Path) -> str:
 
 def _load_registered(spec: DatasetSpec) -> Dataset:
     hashes = {file: spec.files[file] for file in parsed_files(spec.files, spec.task) if spec.files[file]}
+    if spec.known_by_counts_only:  # other files may have taken their place, so the name is no key
+        from hgb.datasets.fetch import fetch
+
+        hashes = {**_file_hashes(fetch(spec))}
     entry = _cache_entry(hashes or {spec.name: spec.fingerprint}, partial(_build_registered, spec))
     public = entry.public_part()
     if spec.fingerprint not in (None, public.fingerprint):
@@ -98,7 +102,7 @@ def _load_path(path: Path) -> Dataset:
     files = DatasetFiles(path, NODES)
     hashes = _file_hashes(files)
     releases.refuse_defective_release(files)
-    releases.refuse_official_without_pairs(files, hashes)
+    releases.refuse_missing_pairs(files, hashes)
     entry = _cache_entry(hashes, partial(_build_path, path.absolute(), hashes))
     public, name = entry.public_part(), _name_of(path)
     return _dataset(name, releases.identify(name, public.fingerprint, hashes), public, entry)

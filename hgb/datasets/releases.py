@@ -8,7 +8,7 @@ from hgb.core.names import find_name
 from hgb.datasets.files import DatasetFiles
 from hgb.datasets.hgb_format import LAYOUTS, TEST_LABELS, read_content
 from hgb.datasets.hgb_format.labels import read_labels
-from hgb.datasets.hgb_format.pairs import PAIR_FILE
+from hgb.datasets.hgb_format.pairs import MISNAMED_PAIR_FILE, PAIR_FILE
 from hgb.datasets.home import home
 from hgb.datasets.registry import DatasetSpec, registry
 
@@ -45,10 +45,13 @@ def refuse_defective_release(files: DatasetFiles) -> None:
         )
 
 
-def refuse_official_without_pairs(files: DatasetFiles, file_hashes: Mapping[str, str]) -> None:
-    """Drawing other negatives for an official graph would give scores that look official and are not."""
+def refuse_missing_pairs(files: DatasetFiles, file_hashes: Mapping[str, str]) -> None:
+    """Drawing other negatives than the intended ones would give scores that look comparable and are not."""
     if any(map(PAIR_FILE.fullmatch, files)):
         return
+    for name in filter(MISNAMED_PAIR_FILE.match, files):
+        cause = "looks like frozen test pairs, but is not named <dataset>_ini_<relation>_label.txt."
+        raise FileFormatError(files.describe(name), None, f"{cause} Rename or remove it.")
     for spec in registry().values():
         pair_files = list(filter(PAIR_FILE.fullmatch, spec.files))
         if pair_files and _has_files_of(spec, file_hashes):

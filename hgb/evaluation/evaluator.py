@@ -1,5 +1,6 @@
 """Scoring predictions against a dataset's sealed test answers."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from hgb.evaluation.all_tails import ScoreTails, filtered_metrics
 from hgb.evaluation.predictions import prediction_format
 from hgb.tasks import LinkPrediction
 
+logger = logging.getLogger(__name__)
+
 
 class Evaluator:
     """Scores test predictions for a dataset, given as a `Dataset`, a registered name or a path."""
@@ -24,6 +27,12 @@ class Evaluator:
         self.dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
         if self.dataset.defect is not None:
             raise HGBError(f"{self.dataset.name} can be audited, but not scored. {self.dataset.defect}")
+        if heads := self.dataset.provenance.get("heads_without_negatives"):
+            logger.warning(
+                "%d test heads of %s have no negative pair, and get an MRR of 1 from any model.",
+                heads,
+                self.dataset.name,
+            )
         self._format = prediction_format(self.dataset)
         self._answers = self.dataset.cache.sealed_answers(self.dataset.fingerprint)
 

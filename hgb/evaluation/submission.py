@@ -6,9 +6,9 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from hgb.core.errors import FileFormatError, HGBError
-from hgb.core.names import require_name
+from hgb.core.names import find_name, require_name
 from hgb.core.result import Result
-from hgb.datasets import Dataset, load_dataset
+from hgb.datasets import Dataset
 from hgb.datasets.registry import registry
 from hgb.datasets.zips import open_member, zip_members
 from hgb.evaluation.evaluator import Evaluator
@@ -24,20 +24,15 @@ EXPECTED = "A submission is a zip of files named <dataset>_<run>.txt, such as de
 def evaluate_submission(
     path: str | os.PathLike[str], dataset: Dataset | str | os.PathLike[str] | None = None
 ) -> list[Result]:
-    """One result per dataset in the zip. File names mean registered sets, or `dataset` if it is given."""
+    """One result per registered dataset in the zip or, if `dataset` is given, for that one alone."""
     path = Path(path)
-    known: dict[str, Dataset | str] = {name: name for name in registry()}
-    if dataset is not None:
-        dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
-        known[dataset.name] = dataset
-    members = _run_files(path, list(known))
-    if dataset is not None and dataset.name not in members:
-        cause = f"holds no run on {dataset.name}. Name its files {dataset.name}_1.txt and so on."
-        raise FileFormatError(str(path), None, cause)
-
+    chosen = None if dataset is None else Evaluator(dataset)
     results = []
-    for name, by_run in members.items():
-        evaluator, runs = Evaluator(known[name]), []
+    for name, by_run in _run_files(path, chosen.dataset.name if chosen else None).items():
+        try:
+            evaluator, runs = chosen or Evaluator(name), []
+        except HGBError as error:
+            raise HGBError(f"{error}\nTo score one of the zip's datasets alone, add --dataset D.") from None
         for _, member in sorted(by_run.items()):
             with open_member(path, member) as stream:
                 runs.append(evaluator.read_run(stream, str(path / member)))
@@ -45,8 +40,9 @@ def evaluate_submission(
     return results
 
 
-def _run_files(path: Path, names: list[str]) -> dict[str, dict[int, str]]:
-    """The zip's members by dataset, in the order of `names`, and by run."""
+def _run_files(path: Path, only: str | None) -> dict[str, dict[int, str]]:
+    """The zip's members by dataset and by run."""
+    names = [only] if only else list(registry())
     found: dict[str, dict[int, str]] = {name: {} for name in names}
     for member in zip_members(path, MAX_MEMBERS, MAX_UNPACKED_BYTES, EXPECTED):
         place = PureWindowsPath(member)  # knows both kinds of slash
@@ -55,15 +51,22 @@ def _run_files(path: Path, names: list[str]) -> dict[str, dict[int, str]]:
         if not (match := RUN_FILE.fullmatch(place.name)):
             logger.warning("Passing over %s, which is not named <dataset>_<run>.txt.", path / member)
             continue
+        if only and not find_name(match[1], names):
+            logger.warning("Passing over %s, which is not a run on %s.", path / member, only)
+            continue
         try:
             name = require_name("dataset", match[1], names)
         except HGBError as error:
-            cause = f"{error} For a dataset of your own, add --dataset PATH."
+            cause = f"{error} To score one dataset alone, or one of your own, add --dataset D."
             raise FileFormatError(str(path / member), None, cause) from None
         run = int(match[2])
         if (other := found[name].setdefault(run, member)) != member:
             cause = f"holds run {run} on {name} twice, as {other} and {member}. Zip one model's files."
             raise FileFormatError(str(path), None, cause)
+    if only and not found[only]:
+        raise FileFormatError(
+            str(path), None, f"holds no run on {only}. Name its files {only}_1.txt and so on."
+        )
     if not any(found.values()):
         raise FileFormatError(str(path), None, f"holds no prediction file. {EXPECTED}")
     return {name: by_run for name, by_run in found.items() if by_run}

@@ -6,6 +6,7 @@ from hgb import ops
 from hgb.core.config import (
     AttentionDropout,
     BatchSize,
+    BlockTraining,
     Dropout,
     Epochs,
     Heads,
@@ -15,7 +16,6 @@ from hgb.core.config import (
     LinkTraining,
     Patience,
     Slope,
-    Training,
     ValidateEvery,
     WeightDecay,
 )
@@ -29,7 +29,7 @@ from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
 
-class Config(Training):
+class Config(BlockTraining):
     layers: Layers = 2
     hidden: Hidden = 64
     heads: Heads = 8

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.core.config import (
     BatchSize,
+    BlockTraining,
     Dropout,
     Epochs,
     Hidden,
@@ -13,7 +14,6 @@ from hgb.core.config import (
     LearningRate,
     LinkTraining,
     Patience,
-    Training,
     ValidateEvery,
     WeightDecay,
 )
@@ -27,7 +27,7 @@ from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
 
-class Config(Training):
+class Config(BlockTraining):
     lr: LearningRate = 1e-3
     weight_decay: WeightDecay = 1e-6
     layers: Layers = 2

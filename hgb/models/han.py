@@ -131,7 +131,7 @@ class HAN(Encoder):
             for path in paths
         }
         self.sizes = {
-            describe(schema, path): {"size": each.full_size, "sampled": each.sampled}
+            describe(schema, path): {"size": each.full_size, "sampled": each.sampled, "kept": each.pairs.nnz}
             for path, each in reached.items()
         }
         self.networks = nn.ModuleList(

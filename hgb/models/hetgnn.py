@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 import numpy as np
 import torch
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -37,6 +37,14 @@ NEGATIVES_PER_TYPE = 64  # a step's pairs draw theirs from this many, since each
 NODES_PER_PASS = 4096
 
 Neighbours = Annotated[int, Field(ge=1, le=100, description="most visited neighbours to read, per type")]
+ByType = Annotated[
+    dict[str, Neighbours],
+    BeforeValidator(
+        lambda v: (
+            dict(each.rpartition(":")[::2] for each in v.split(",") if each) if isinstance(v, str) else v
+        )
+    ),
+]
 PretrainingRate = Annotated[float, Field(gt=0, description="learning rate of the embeddings")]
 
 
@@ -46,7 +54,7 @@ class Config(Training):
     weight_decay: WeightDecay = Field(1e-3, description="L2 penalty on the decoder")
     hidden: Hidden = 128
     neighbours: Neighbours = 10
-    neighbours_of: dict[str, Neighbours] = Field({}, description="node types that differ from neighbours")
+    neighbours_of: ByType = Field({}, description="node types that differ, as in venue:3,tag:5")
     pretraining_steps: int = Field(600, ge=1, description="steps that train the embeddings")
     pretraining_lr: PretrainingRate = 1e-3
     walks: int = Field(40, ge=1, le=10_000, description="walks per pretraining step")

@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import LRScheduler, OneCycleLR
 from hgb import ops
 from hgb.core.config import (
     BatchSize,
+    BlockTraining,
     Dropout,
     Heads,
     Hidden,
@@ -40,7 +41,7 @@ WARM_UP_SHARE = 0.05
 SHORTEST_CYCLE = 40  # in a shorter one, the warm-up would be less than a step
 
 
-class Config(Training):
+class Config(BlockTraining):
     lr: LearningRate = Field(1e-3, description="peak of the one-cycle learning rate")
     weight_decay: WeightDecay = Field(1e-4, description="AdamW's decoupled decay")
     layers: Layers = 3

@@ -43,6 +43,8 @@ from hgb.walks.instances import Instances
 from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
 from hgb.walks.relations import TwoWay, adjacency, two_way
 
+FEWEST_LINK_BATCHES = 10
+
 
 class Config(Training):
     epochs: Epochs = 100
@@ -203,6 +205,8 @@ class MAGNN(Encoder):
         }
         self.outputs = np.concatenate([graph.nodes_of(each) for each in self.layer_paths[-1]])
         self.fixed_random = run_random()
+        if isinstance(config, LinkConfig):  # a step hides its links, and must leave most of the graph
+            self.largest_batch = max(1, len(problem.train) // FEWEST_LINK_BATCHES)
 
     def plan(self, nodes: Array) -> Plan:
         """Outside training the paths are weighed over all nodes, so no output depends on its batch."""

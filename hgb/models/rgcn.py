@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.core.config import (
     BatchSize,
+    BlockTraining,
     Decoder,
     Dropout,
     Epochs,
@@ -20,7 +21,6 @@ from hgb.core.config import (
     LinkTraining,
     Patience,
     ReverseEdges,
-    Training,
     ValidateEvery,
     WeightDecay,
 )
@@ -41,7 +41,7 @@ WeightForm = Annotated[
 Blocks = Annotated[int, Field(ge=1, description="diagonal blocks, if weights=block")]
 
 
-class Shared(Training):
+class Shared(BlockTraining):
     layers: Layers = 1
     hidden: Hidden = 16
     dropout: Dropout = 0.0

@@ -7,7 +7,16 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
 from hgb import ops
-from hgb.core.config import Dropout, Epochs, Hidden, Layers, LearningRate, Patience, Training, WeightDecay
+from hgb.core.config import (
+    BlockTraining,
+    Dropout,
+    Epochs,
+    Hidden,
+    Layers,
+    LearningRate,
+    Patience,
+    WeightDecay,
+)
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
@@ -23,7 +32,7 @@ from hgb.walks.relations import two_way
 WALKS, STEPS = 5000, 3
 
 
-class Config(Training):
+class Config(BlockTraining):
     epochs: Epochs = 99
     patience: Patience = 99
     lr: LearningRate = 0.01

@@ -20,6 +20,7 @@ from hgb.core.spec import ModelSpec
 from hgb.nn.encoder import Encoder
 from hgb.nn.init import RELU_GAIN, uniform, xavier_uniform
 from hgb.nn.projection import FeatureMatrix
+from hgb.nn.seeding import run_random
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.metapaths import MetaPath, choose_metapaths
 from hgb.walks.propagation import all_paths, by_type_pair, mean_steps, others_labels
@@ -28,6 +29,7 @@ from hgb.walks.relations import two_way
 SPARSE_SLOWDOWN = 8  # a sparse product's cost per entry, against a dense one's
 MOST_PRECOMPUTED = 2**24  # entries per channel
 NODES_PER_PASS = 2048
+REFERENCE_NODES = 512
 
 
 class Config(Training):
@@ -37,7 +39,7 @@ class Config(Training):
     weight_decay: WeightDecay = 0.0
     hops: int = Field(2, ge=0, le=16, description="longest meta-path that carries features")
     label_hops: int = Field(4, ge=0, le=16, description="longest meta-path that carries training labels")
-    label_metapaths: Listed = Field("", description="meta-paths for labels, in place of all up to label_hops")
+    label_metapaths: Listed = Field("", description="the only meta-paths that may carry labels")
     skip_types: Listed = Field("", description="node types to leave out, between commas")
     self_loops: bool = Field(False, description="add loops to the edges within a type")
     shared_tables: bool = Field(True, description="a featureless type has one table for all its channels")
@@ -155,7 +157,7 @@ class SeHGNN(Encoder):
         self.attention, self.activation = ChannelAttention(width), nn.PReLU()
         self.join = _linear(len(channels) * width, width, bias=True)
         self.own = _linear(width, width, bias=False) if config.residual else None
-        self.reference = problem.valid.queries[:NODES_PER_PASS]
+        self.reference = run_random().permutation((train + problem.valid).queries)[:REFERENCE_NODES]
         norm = ReferenceNorm(len(self.reference))
         self.blocks = nn.ModuleList(
             nn.Sequential(_linear(width, width, bias=False), norm, nn.PReLU())
@@ -170,7 +172,7 @@ class SeHGNN(Encoder):
         return nodes - self.first_node
 
     def forward(self, plan: Array) -> Tensor:
-        if self.training or np.array_equal(plan, self.reference):
+        if self.training:
             return self._logits(plan)
         parts, skip = np.array_split(plan, 1 + len(plan) // NODES_PER_PASS), len(self.reference)
         return torch.cat([self._logits(np.concatenate([self.reference, part]))[skip:] for part in parts])
@@ -211,7 +213,8 @@ def _kept_graph(graph: Graph, target: str, config: Config) -> Graph:
 
 def _label_paths(graph: Graph, target: str, config: Config) -> list[MetaPath]:
     if config.label_metapaths:
-        return choose_metapaths(two_way(graph), config.label_metapaths, [target])[target]
+        chosen = choose_metapaths(two_way(graph), config.label_metapaths, [target])[target]
+        return [path for path in chosen if len(path) <= config.label_hops]
     return all_paths(graph, target, config.label_hops, target)
 
 
@@ -240,7 +243,7 @@ SPEC = ModelSpec(
             "weight_decay": 3e-5,
             "batch_size": 256,
             "patience": 30,
-            "stop_on": "macro_f1,micro_f1",
+            "stop_on": "macro_f1+micro_f1",
         },
     },
 )

@@ -10,6 +10,7 @@ from hgb import ops
 from hgb.core.config import (
     AttentionDropout,
     BatchSize,
+    BlockTraining,
     Dropout,
     Heads,
     Hidden,
@@ -17,7 +18,6 @@ from hgb.core.config import (
     LinkTraining,
     Patience,
     Slope,
-    Training,
     ValidateEvery,
 )
 from hgb.core.graph import Graph
@@ -35,7 +35,7 @@ NodeResidual = Annotated[bool, Field(description="add each layer's input to its 
 EdgeResidual = Annotated[float, Field(ge=0, lt=1, description="share of the previous layer's attention")]
 
 
-class Config(Training):
+class Config(BlockTraining):
     layers: Layers = 2
     hidden: Hidden = 64
     heads: Heads = 8

@@ -8,7 +8,7 @@ from torch.optim import Adam, Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import BlockTraining, Training
 from hgb.core.graph import Array
 from hgb.nn.decoders import PairDecoder
 from hgb.nn.projection import TypeProjection
@@ -27,6 +27,7 @@ class Encoder(nn.Module):
     width: int
     emits_logits = False  # True if the rows are already class scores, so that no classifier follows
     samples = False  # True if every training step needs a `step_plan` of its own
+    largest_batch: int | None = None  # a cap on `batch_size`
     reads: Collection[str] | None = None  # the node types whose features it uses, if not all
 
     def plan(self, nodes: Array) -> Any:
@@ -73,7 +74,9 @@ class Encoder(nn.Module):
 class BlockEncoder(Encoder):
     """An encoder that projects the features and then passes `depth` rounds of messages over `edges`."""
 
-    def __init__(self, projection: TypeProjection, edges: ops.Block, depth: int, config: Training) -> None:
+    def __init__(
+        self, projection: TypeProjection, edges: ops.Block, depth: int, config: BlockTraining
+    ) -> None:
         super().__init__()
         self.projection, self.edges, self.depth = projection, edges, depth
         self.make_plan = receptive_field if config.plan == "pruned" else full_graph

@@ -18,6 +18,8 @@ class PathFusion(nn.Module):
 
     def forward(self, by_path: Sequence[Tensor]) -> Tensor:
         """One weight per path, from the mean over all the rows given."""
+        if len(by_path[0]) == 0:  # a batch may lack a type, and the mean of nothing is NaN
+            return by_path[0]
         summaries = [ops.matmul(z, self.weight).add_(self.bias).tanh_().mean(dim=0) for z in by_path]
         scores = (torch.stack(summaries) @ self.query).squeeze(1)
         first, *others = scores.sigmoid() if self.sigmoid else scores.softmax(dim=0)

@@ -53,7 +53,7 @@ def run(
     config = resolve(spec.configs[data.task.name], preset, settings or {})
     inputs = feature_inputs(data.graph, config.features)
     evaluator = Evaluator(data)
-    folder = None if out is None else RunFolder(Path(out), overwrite)
+    folder = None if out is None else RunFolder(Path(out), data.name, overwrite)
 
     runs: list[dict[str, Any]] = []
     for seed in range(seeds):
@@ -72,6 +72,10 @@ def run(
             "valid": problem.task.score(problem.valid, predict(problem.valid.queries)),
             "epochs": history.epochs,
             "best_epoch": history.best_epoch,
+            "diverged_epoch": history.diverged_epoch,
+            "batch_size": predict.pipeline.batch_size
+            if predict.pipeline.batch_size != config.batch_size
+            else None,
             "parameters": sum(parameter.numel() for parameter in predict.pipeline.parameters()),
             "seconds": round(time.perf_counter() - started, 3),
             "seconds_per_epoch": round(median(later_epochs), 5) if later_epochs else None,

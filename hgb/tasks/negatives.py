@@ -1,6 +1,6 @@
 """HGB's 2-hop negatives: unlinked pairs that share a neighbour."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,11 @@ from hgb.core.graph import Array, Graph, Relation
 
 class Negatives(NamedTuple):
     pairs: Array  # [2, pairs], by ids within the relation's types
-    kind: Literal["two_hop", "uniform"]
+    uniform: int  # how many of them are not 2-hop pairs
+
+    @property
+    def kind(self) -> str:
+        return {0: "two_hop", self.pairs.shape[1]: "uniform"}.get(self.uniform, "partly_uniform")
 
 
 def draw_negatives(
@@ -20,8 +24,8 @@ def draw_negatives(
 ) -> Negatives:
     """One unlinked tail for each entry of `heads`, with replacement. `graph` must hold the positives.
 
-    Tails are two hops from their head, and a head that has none gets no pair. If no head has any, as in
-    a pure user-item graph, tails are uniform over the nodes that the head is not linked to.
+    Tails are two hops from their head. A head that has none, as in a pure user-item graph, gets tails that
+    are uniform over the nodes that it is not linked to. Without any, its MRR would be 1 for every model.
     """
     adjacency = graph.undirected()
     first_tail, tail_count = graph.offsets[relation.tail], graph.num_nodes[relation.tail]
@@ -41,15 +45,12 @@ def draw_negatives(
         tails = pools.indices[pools.indptr[row] + _below(sizes[row], random)]
         drawn.append(np.stack([distinct[rows][row], tails]))
     pairs = np.concatenate(drawn, axis=1)
-    if pairs.size:
-        return Negatives(pairs, "two_hop")
-
-    row, tails = _uniform(barred.sorted_indices(), counts, random)
-    if len(row) == 0:
+    row, tails = _uniform(barred.sorted_indices(), counts * ~np.isin(distinct, pairs[0]), random)
+    if pairs.size + len(row) == 0:
         raise HGBError(
             f"The heads of {relation} are linked to every {relation.tail}, so there are no negatives."
         )
-    return Negatives(np.stack([distinct[row], tails]), "uniform")
+    return Negatives(np.hstack([pairs, np.stack([distinct[row], tails])]), len(row))
 
 
 def _below(limits: Array, random: np.random.RandomState) -> Array:

@@ -1,5 +1,6 @@
 """The training loop that every model and task goes through."""
 
+import logging
 import time
 from dataclasses import dataclass, field
 
@@ -13,11 +14,14 @@ from hgb.core.errors import HGBError
 from hgb.nn.encoder import Encoder
 from hgb.training.pipeline import Pipeline
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class History:
     epochs: int = 0
     best_epoch: int = 0
+    diverged_epoch: int | None = None
     epoch_seconds: list[float] = field(default_factory=list)  # of the epochs that ran to their end
 
 
@@ -65,8 +69,11 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
 
     def validate() -> None:
         with torch.no_grad():
-            if stopping.improved(pipeline.eval().validation_costs()):
-                history.best_epoch = history.epochs
+            costs = pipeline.eval().validation_costs()
+        if stopping.improved(costs):
+            history.best_epoch = history.epochs
+        elif not np.isfinite(costs).all() and history.diverged_epoch is None:
+            history.diverged_epoch = history.epochs
         pipeline.train()
 
     with tqdm(total=config.epochs, desc=label, unit="epoch", leave=False, disable=None) as progress:
@@ -92,6 +99,10 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
     if config.validate_every and steps % config.validate_every:
         validate()  # the steps since the last check count too
     stopping.restore()
+    if history.diverged_epoch:
+        logger.warning(
+            "%s diverged in epoch %d. Its best earlier weights are used.", label, history.diverged_epoch
+        )
     return history
 
 

@@ -19,9 +19,13 @@ class Pipeline(nn.Module):
 
     def __init__(self, encoder: Encoder, problem: Problem, config: Training) -> None:
         super().__init__()
-        self.encoder, self.problem, self.batch_size = encoder, problem, config.batch_size
+        self.encoder, self.problem = encoder, problem
+        self.batch_size = min(filter(None, [config.batch_size, encoder.largest_batch]), default=0)
         criteria = ["loss", *problem.task.metrics]
-        self.watched = [require_name("stop_on value", name, criteria) for name in config.stop_on.split(",")]
+        self.watched = [
+            [require_name("stop_on value", name, criteria) for name in terms.split("+")]
+            for terms in config.stop_on.split(",")
+        ]
 
     def training_losses(self) -> Iterator[Tensor]:
         """One loss for each step of an epoch."""
@@ -49,11 +53,11 @@ class Pipeline(nn.Module):
         """A number for each criterion of `stop_on`. Lower is better, so metrics are negated."""
         outputs, valid = self.validation_outputs()
         costs = {"loss": self.loss(outputs, valid.targets).item()}
-        if self.watched != ["loss"] and outputs.isfinite().all():
+        if self.watched != [["loss"]] and outputs.isfinite().all():
             costs |= {
                 key: -value for key, value in self.problem.task.score(valid, self.decide(outputs)).items()
             }
-        return [costs.get(name, np.nan) for name in self.watched]
+        return [sum(costs.get(name, np.nan) for name in terms) for terms in self.watched]
 
     def batches(self) -> Iterator[Examples]:
         """The training examples in a new order, `batch_size` at a time."""

@@ -1,6 +1,7 @@
 """Which nodes a meta-path joins."""
 
 import hashlib
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -73,8 +74,9 @@ def _sample(
 ) -> sparse.csr_array:
     """The ends of an equal number of walks per start, one from each equal share of its walks."""
     instances, parts = Instances(steps), []
-    limit = max(1, max_pairs // int(np.count_nonzero(instances.counts)))
-    all_sizes = np.minimum(instances.counts, limit).astype(np.int64)
+    # Starts with few walks take them all, and leave the rest of their share to the others.
+    limit = bisect(range(1, max_pairs + 1), max_pairs, key=lambda n: np.minimum(instances.counts, n).sum())
+    all_sizes = np.minimum(instances.counts, max(limit, 1)).astype(np.int64)
     for part in chunks(all_sizes * (len(steps) + 1)):
         sizes = all_sizes[part]
         rows = np.repeat(np.arange(len(sizes)), sizes)

@@ -33,10 +33,23 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"lr: 1\nepochs: [", "line 2: not valid YAML"), (b"lr=1", "key: value"), (b"# caf\xe9", "UTF-8")],
+    [
+        (b"lr: 1\nepochs: [", "line 2: not valid YAML"),
+        (b"lr=1", "key: value"),
+        (b"# caf\xe9", "UTF-8"),
+        (b"lr: 1\nlr: 2", "line 2: .*lr is set twice"),
+    ],
 )
 def test_bad_files(tmp_path, content, message):
     path = tmp_path / "settings.yaml"
     path.write_bytes(content)
     with pytest.raises(HGBError, match=message):
         read_settings(path)
+
+
+def test_values_in_a_file_mean_what_they_do_on_the_command_line(tmp_path):
+    path = tmp_path / "settings.yaml"
+    path.write_text("epochs: 010\nfeatures: [no, 2024-13-45]")
+    assert resolve(Training, read_settings(path)) == Training(epochs=10, features="no,2024-13-45")
+    path.write_text("# lr: 1")
+    assert read_settings(path) == {}

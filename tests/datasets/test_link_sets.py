@@ -104,6 +104,34 @@ def test_uniform_negatives_are_recorded(opened):
     }
 
 
+def test_a_little_side_information_leaves_no_head_without_negatives(opened):
+    users = range(20)
+    dataset = opened(
+        {
+            "node.dat": tsv((node, "", node // 20) for node in range(40)),
+            "link.dat": tsv([*((user, 20 + user, 0) for user in users), (0, 1, 1)]),
+            "link.dat.test": tsv((user, 20 + (user + 5) % 20, 0) for user in users),
+        }
+    )
+    expected = {"data": "user", "test_negatives": "partly_uniform", "uniform_test_negatives": 18}
+    assert dataset.provenance == expected
+    assert Evaluator(dataset).score(np.zeros(len(dataset.queries))) == {"roc_auc": 0.5, "mrr": 0.75}
+
+
+def test_shipped_pairs_that_leave_heads_without_negatives_are_flagged(opened, caplog):
+    dataset = opened(link_files() | {PAIRS: pair_file(0, negatives=NEGATIVES[:1])})
+    Evaluator(dataset)
+    heads = len({head for head, _, relation in TEST_LINKS if relation == 0}) - 1
+    assert dataset.provenance["heads_without_negatives"] == heads
+    assert "MRR of 1 from any model" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["club_ini_0_label (1).txt", "club_ini_0_label.TXT", "club_ini_0.txt"])
+def test_misnamed_pairs_are_not_replaced_by_drawn_ones(opened, name):
+    with pytest.raises(FileFormatError, match="looks like frozen test pairs"):
+        opened(link_files(shipped=False) | {name: pair_file(0)})
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -122,6 +150,10 @@ def test_uniform_negatives_are_recorded(opened):
         ("link.dat.test", tsv([*TEST_LINKS, (0, 7, 0)]), "line 7: .*0 -> 7 is in both.*line 2 of link.dat"),
         ("link.dat.test", tsv([*TEST_LINKS, (0, 7, 2)]), "line 7: relation 2 has no edge"),
         ("link.dat.test", tsv([(8, 0, 0)]), "line 1: .*same direction"),
+        *(
+            ("link.dat.test", tsv([*TEST_LINKS, (0, 9, 0, label)]), "line 7: .*label of a negative")
+            for label in ("0", "0.0", "-1", "False")
+        ),
         ("label.dat.test", "0\t\t0\t0\n", "task is unclear"),
     ],
 )
@@ -164,6 +196,16 @@ def test_a_set_without_hashes_is_checked_by_its_counts(mirror, files, cause):
     dataset = load_dataset("club")
     assert dataset.provenance == {"data": "unverified", "test_negatives": "shipped"}
     assert [str(relation) for relation in dataset.task.relations] == ["user-buys-item", "user-knows-user"]
+
+
+def test_a_set_without_hashes_follows_its_files(mirror, private_home):
+    def fingerprint(files):
+        (private_home / "manual").mkdir(exist_ok=True)
+        write_zip(private_home / "manual/Club.zip", files)
+        return load_dataset("club").fingerprint
+
+    other = {PAIRS: pair_file(0, negatives=[(0, 10, 0), *NEGATIVES[1:]])}
+    assert fingerprint(link_files()) != fingerprint(link_files() | other)
 
 
 def test_a_path_is_never_taken_for_a_set_without_hashes(mirror, tmp_path):
@@ -217,9 +259,9 @@ def test_lastfm_without_its_frozen_pairs_is_refused(real_data, tmp_path):
         load_dataset(write_folder(tmp_path / "music", files))
 
 
-@pytest.mark.parametrize("name", ["amazon", "PubMed"])
-def test_rebuilt_sets_have_the_official_counts_but_not_the_name(real_data, name):
+@pytest.mark.parametrize(("name", "negatives"), [("amazon", "two_hop"), ("PubMed", "partly_uniform")])
+def test_rebuilt_sets_have_the_official_counts_but_not_the_name(real_data, name, negatives):
     dataset = load_dataset(real_data.parent / "local" / f"{name}-rebuilt")
     assert (dataset.name, dataset.official_name) == (f"{name}-rebuilt", None)
-    assert dataset.provenance == {"data": "user", "test_negatives": "two_hop"}
+    assert (dataset.origin, dataset.provenance["test_negatives"]) == ("user", negatives)
     assert {str(r): edges.shape[1] for r, edges in dataset.graph.edges.items()} == registry()[name].relations

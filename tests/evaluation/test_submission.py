@@ -46,6 +46,14 @@ def test_a_path_datasets_runs_need_its_path(tmp_path):
         evaluate_submission(path)
 
 
+def test_naming_a_dataset_passes_over_the_others(tmp_path, run_text, caplog):
+    text, run = run_text("demo", lambda rows: rows % 4)
+    path = write_zip(tmp_path / "runs.zip", {"demo_1.txt": text, "Freebase_1.txt": "", "log_1.txt": ""})
+    (result,) = evaluate_submission(path, "demo")
+    assert result["runs"][0]["test"] == run["test"]
+    assert caplog.text.count("Passing over") == 2
+
+
 @pytest.mark.parametrize(
     ("members", "dataset", "cause"),
     [

@@ -10,7 +10,9 @@ import torch
 import hgb
 from hgb.core.graph import Graph, Relation
 from hgb.core.problem import Examples, Problem
-from hgb.models import find_model, magnn, rgcn, sehgnn
+from hgb.models import find_model, hetgnn, magnn, rgcn, sehgnn
+from hgb.nn.fusion import PathFusion
+from hgb.nn.init import xavier_normal
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.relations import two_way
 from tests.walks.graphs import papers
@@ -62,6 +64,23 @@ def test_magnn_hides_the_links_that_a_step_predicts():
     assert [a - b for a, b in zip(first_steps(None), first_steps(links), strict=True)] == [{artist}, {user}]
 
 
+def test_magnn_never_hides_most_of_the_graph():
+    result = hgb.run(
+        "magnn", "demo-links", settings={"batch_size": 0, "epochs": 1, "hidden": 2, "instances": 2}
+    )
+    assert result["runs"][0]["batch_size"] == len(hgb.load_dataset("demo-links").problem(0).train) // 10
+
+
+def test_a_batch_without_a_type_leaves_its_path_weights_finite():
+    fusion, rows = PathFusion(3, 2, xavier_normal), torch.zeros(0, 3, requires_grad=True)
+    fusion([rows, rows]).sum().backward()
+    assert all(each.grad is None or each.grad.isfinite().all() for each in fusion.parameters())
+
+
+def test_hetgnn_takes_its_neighbours_by_type_as_text():
+    assert hetgnn.Config(neighbours_of="venue:3,tag:5").neighbours_of == {"venue": 3, "tag": 5}
+
+
 def test_sehgnn_never_shows_a_node_its_own_label():
     problem = hgb.load_dataset("demo").problem(0)
 
@@ -111,4 +130,5 @@ def test_a_hub_with_20_000_leaves_never_gets_its_400_million_pairs_listed(name, 
     assert peak < 200e6
     assert model(plan).isfinite().all()
     if settings:
-        assert model.report() == {"metapaths": {"leaf-hub-leaf": {"size": 400_000_000, "sampled": True}}}
+        report = model.report()["metapaths"]["leaf-hub-leaf"]
+        assert (report["size"], report["sampled"]) == (400_000_000, True)

@@ -123,6 +123,14 @@ def test_back_ends_and_plans_agree(name, task, backend):
 
 
 @pytest.mark.parametrize(("name", "task"), TRAINED)
+def test_a_few_nodes_get_the_rows_that_they_have_among_all(name, task):
+    problem = planted_problem(task)
+    encoder = fitted(name, problem, epochs=1).pipeline.eval().encoder
+    users = problem.graph.nodes_of("user")
+    torch.testing.assert_close(encoder(encoder.plan(users[3::29])), encoder(encoder.plan(users))[3::29])
+
+
+@pytest.mark.parametrize(("name", "task"), TRAINED)
 def test_every_parameter_gets_a_gradient(name, task):
     """Over a few steps, since a gate that starts shut hides what lies behind it from the first."""
     reached = set()

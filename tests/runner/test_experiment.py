@@ -59,6 +59,13 @@ def test_an_earlier_run_is_replaced_only_on_request_and_then_wholly(tmp_path):
     assert left == {"result.json", "demo_1.txt", "model_1.safetensors", "notes.txt"}
 
 
+def test_a_users_own_prediction_files_are_not_replaced(tmp_path):
+    (tmp_path / "demo_2.txt").write_text("mine")
+    with pytest.raises(hgb.HGBError, match=r"demo_2\.txt"):
+        hgb.run("gat", "demo", settings=QUICK, out=tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_a_run_leaves_the_callers_random_state_alone():
     before = torch.get_rng_state()
     hgb.run("gat", "demo", settings=QUICK)

@@ -25,18 +25,22 @@ def draw(graph, relation, heads):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("relation", [BUYS, KNOWS], ids=str)
-def test_tails_are_uniform_over_the_dense_two_hop_pool(seed, relation):
+def test_tails_are_uniform_over_the_two_hop_pool_or_else_over_all_free_tails(seed, relation):
     graph = random_graph(seed, [BUYS, KNOWS])
     linked = np.zeros((24, 24), dtype=int)
     for heads, tails in map(graph.global_edges, graph.edges):
         linked[heads, tails] = linked[tails, heads] = 1
     pool = (linked @ linked > 0) & (linked == 0) & ~np.eye(24, dtype=bool)
-    pool = pool[12:, graph.offsets[relation.tail] :][:, :12]
+    pool, free = (
+        each[12:, graph.offsets[relation.tail] :][:, :12] for each in (pool, linked + np.eye(24) == 0)
+    )
+    lacking = ~pool.any(1)
+    pool[lacking] = free[lacking]
 
-    pairs, kind = draw(graph, relation, np.tile(np.arange(12), 2000))
+    pairs, uniform = draw(graph, relation, np.tile(np.arange(12), 2000))
     counts = np.zeros((12, 12))
     np.add.at(counts, tuple(pairs), 1)
-    assert kind == "two_hop"
+    assert uniform == 2000 * lacking.sum()
     assert np.array_equal(counts > 0, pool)
     assert np.array_equal(counts.sum(1), 2000 * pool.any(1))
     assert np.allclose(counts / 2000, pool / np.maximum(pool.sum(1, keepdims=True), 1), atol=0.05)
@@ -54,10 +58,10 @@ def test_a_pure_user_item_graph_gets_uniform_unlinked_tails(seed):
     graph = random_graph(seed, [BUYS])
     free = np.ones((12, 12), dtype=bool)
     free[tuple(graph.edges[BUYS])] = False
-    pairs, kind = draw(graph, BUYS, np.tile(np.arange(12), 2000))
+    pairs, uniform = draw(graph, BUYS, np.tile(np.arange(12), 2000))
     counts = np.zeros((12, 12))
     np.add.at(counts, tuple(pairs), 1)
-    assert kind == "uniform"
+    assert uniform == 24_000
     assert np.array_equal(counts > 0, free)
     assert np.allclose(counts / 2000, free / free.sum(1, keepdims=True), atol=0.03)
 

@@ -64,3 +64,10 @@ def test_an_epoch_pairs_each_link_with_one_new_negative_of_the_right_type(monkey
 def test_validation_negatives(negatives, fixed):
     pipeline = untrained(valid_negatives=negatives)
     assert (pipeline.validation_costs() == pipeline.validation_costs()) == fixed
+
+
+def test_stopping_can_watch_a_sum_of_metrics():
+    pipeline = untrained(valid_negatives="two_hop", stop_on="roc_auc,mrr,roc_auc+mrr")
+    with torch.no_grad():
+        auc, mrr, both = pipeline.validation_costs()
+    assert both == auc + mrr < -1

@@ -65,3 +65,8 @@ def test_nan_is_never_the_best():
         run([math.nan, math.inf], patience=2)
     with pytest.raises(HGBError, match="not finite"):
         finite(torch.tensor([0, math.nan]))
+
+
+def test_late_divergence_is_reported(caplog):
+    assert train(Scripted([5, 4, math.nan, math.nan]), Training(patience=2), "").diverged_epoch == 3
+    assert "diverged in epoch 3" in caplog.text

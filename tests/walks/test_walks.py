@@ -54,6 +54,11 @@ def test_reach_is_exact_up_to_its_cap_and_a_sample_past_it(seed):
     assert part.full_size == pytest.approx(len(expected), rel=0.1)
 
 
+def test_small_rows_leave_their_share_of_the_cap_to_large_ones():
+    step = sparse.block_diag([np.ones((30, 1), bool), sparse.eye_array(500, dtype=bool)], format="csr")
+    assert reach([step, step.T.tocsr()], 1399).pairs.nnz >= 1300  # of 1400
+
+
 @seeds
 @pytest.mark.parametrize("length", [1, 2, 3, 4])
 def test_closed_walks(seed, length):

@@ -1,5 +1,7 @@
 """Reading a link prediction set, and checking that its files agree with each other."""
 
+import logging
+
 import numpy as np
 
 from hgb.core.errors import FileFormatError
@@ -12,6 +14,8 @@ from hgb.datasets.hgb_format.links import Links, read_links
 from hgb.datasets.hgb_format.pairs import PAIR_FILE, read_pairs
 from hgb.tasks.link_prediction import LinkPrediction
 
+logger = logging.getLogger(__name__)
+
 TEST_LINKS = "link.dat.test"
 
 
@@ -19,7 +23,7 @@ def read_link_task(files: DatasetFiles, allow_overlap: bool) -> Content:
     graph, train, _ = read_graph(files)
     file = files.describe(TEST_LINKS)
     with files.open(TEST_LINKS) as stream:
-        test = read_links(stream, file, list(graph.num_nodes.values()))
+        test = read_links(stream, file, list(graph.num_nodes.values()), tested=True)
     relations = dict(zip(train, graph.edges, strict=True))
     for relation_id, links in test.items():
         _check_relation(file, relation_id, links, train.get(relation_id))
@@ -29,6 +33,9 @@ def read_link_task(files: DatasetFiles, allow_overlap: bool) -> Content:
     task = LinkPrediction(tuple(relations[relation_id] for relation_id in test), tuple(test))
     pair_files = _pair_files(files, task.relation_ids)
     if not pair_files:
+        logger.info(
+            "%s has no frozen test pairs, so negatives are drawn, the same ones each time.", files.path
+        )
         return with_drawn_negatives(task, graph, [np.unique(links.edges, axis=1) for links in test.values()])
     shipped = [_shipped_pairs(files, pair_files[i], graph, relations[i], links) for i, links in test.items()]
     positives, negatives = map(list, zip(*shipped, strict=True))

@@ -1,5 +1,6 @@
 """link.dat and link.dat.test: the typed edges."""
 
+import re
 from array import array
 from typing import IO, NamedTuple
 
@@ -10,6 +11,7 @@ from hgb.core.graph import Array
 from hgb.core.text import read_index, read_rows
 
 COLUMNS = ("head", "tail", "relation", "weight")
+_NOT_POSITIVE = re.compile(r"-.+|0+([.,]0*)?(e.+)?|false", re.IGNORECASE)
 
 
 class Links(NamedTuple):
@@ -19,10 +21,19 @@ class Links(NamedTuple):
     lines: Array  # where each edge is in the file
 
 
-def read_links(stream: IO[bytes], file: str, node_counts: list[int]) -> dict[int, Links]:
+def read_links(
+    stream: IO[bytes], file: str, node_counts: list[int], tested: bool = False
+) -> dict[int, Links]:
     """The edges of each relation, in order of relation id. The protocol ignores weights."""
     table = array("q")
-    for line, (head, tail, relation, _) in read_rows(stream, file, COLUMNS):
+    for line, (head, tail, relation, weight) in read_rows(stream, file, COLUMNS):
+        if tested and _NOT_POSITIVE.fullmatch(weight):
+            raise FileFormatError(
+                file,
+                line,
+                f"the weight {weight} looks like the label of a negative pair, but every row here counts "
+                "as a true link. Remove the row, or give negatives in <dataset>_ini_<relation>_label.txt.",
+            )
         table.append(line)
         table.append(read_index(head, "head", file, line))
         table.append(read_index(tail, "tail", file, line))

@@ -11,6 +11,7 @@ from hgb.core.graph import Array, Graph, Relation
 from hgb.core.text import read_index, read_lines
 
 PAIR_FILE = re.compile(r"[^.].*_ini_([0-9]{1,18})_label\.txt")  # macOS leaves `._` files beside real ones
+MISNAMED_PAIR_FILE = re.compile(r"[^.].*_ini_[0-9]", re.IGNORECASE)
 ROWS = ("head", "tail", "label")
 
 
