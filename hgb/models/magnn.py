@@ -39,7 +39,7 @@ from hgb.nn.projection import FeatureMap
 from hgb.nn.seeding import run_random, step_random
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
-from hgb.walks.instances import Instances
+from hgb.walks.instances import InstancePool, Instances
 from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
 from hgb.walks.relations import TwoWay, adjacency, two_way
 
@@ -207,6 +207,8 @@ class MAGNN(Encoder):
         self.fixed_random = run_random()
         if isinstance(config, LinkConfig):  # a step hides its links, and must leave most of the graph
             self.largest_batch = max(1, len(problem.train) // FEWEST_LINK_BATCHES)
+            steps = -(-len(problem.train) // min(config.batch_size or self.largest_batch, self.largest_batch))
+            self.pools = {path: InstancePool(each, steps) for path, each in self.instances.items()}
 
     def plan(self, nodes: Array) -> Plan:
         """Outside training the paths are weighed over all nodes, so no output depends on its batch."""
@@ -248,7 +250,8 @@ class MAGNN(Encoder):
     ) -> list[dict[MetaPath, Sample]]:
         def sample(path: MetaPath, wanted: Array) -> Sample:
             nodes = np.flatnonzero(np.isin(self.graph.nodes_of(path[0].head), wanted))
-            sizes, walks = self.instances[path].sample(nodes, self.config.instances, random.randint(2**31))
+            source = self.instances[path] if hidden is None else self.pools[path]
+            sizes, walks = source.sample(nodes, self.config.instances, random.randint(2**31))
             owners = np.repeat(np.arange(len(nodes)), sizes)
             if hidden is not None:
                 visible = ~_crosses(self.graph, path, walks, hidden)

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from hgb.core.chunks import spans
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 
@@ -51,6 +52,20 @@ class Instances:
         sizes = np.minimum(self.counts[nodes], limit).astype(np.int64)
         ranks = _draw_ranks(*self._graph, self.counts, self._offsets, nodes, sizes, seed)
         return sizes, self.at(np.repeat(nodes, sizes), ranks)
+
+
+class InstancePool:
+    """Keeps one sample of every node for `uses` requests. Drawing anew costs a search from each node."""
+
+    def __init__(self, instances: Instances, uses: int) -> None:
+        self.instances, self.uses, self.served = instances, uses, 0
+
+    def sample(self, nodes: Array, limit: int, seed: int) -> tuple[Array, Array]:
+        if self.served % self.uses == 0:
+            self.sizes, self.walks = self.instances.sample(np.arange(len(self.instances.counts)), limit, seed)
+        self.served += 1
+        sizes = self.sizes[nodes]
+        return sizes, self.walks[spans(np.cumsum(self.sizes)[nodes] - sizes, sizes)]
 
 
 @njit(cache=True)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from hgb import HGBError
 from hgb.walks import closed
-from hgb.walks.instances import Instances
+from hgb.walks.instances import InstancePool, Instances
 from hgb.walks.propagation import others_labels
 from hgb.walks.random_walks import most_visited, uniform_walks
 from hgb.walks.reach import reach
@@ -29,6 +29,14 @@ def test_instances_are_distinct_walks_up_to_the_limit(seed, limit):
     assert sizes.tolist() == [min(limit, sum(walk[0] == node for walk in expected)) for node in range(7)]
     assert walks[:, 0].tolist() == np.repeat(np.arange(7), sizes).tolist()
     assert len(set(as_tuples(walks)) & set(expected)) == len(walks)
+
+
+def test_a_pool_serves_one_sample_until_it_is_used_up():
+    instances, nodes = Instances(random_steps(0, density=0.9)), np.array([5, 2])
+    pool = InstancePool(instances, uses=2)
+    for seed, drawn_with in [(0, 0), (1, 0), (2, 2)]:
+        expected = instances.sample(np.arange(7), 3, drawn_with)[1].reshape(7, 3, -1)[nodes]
+        assert pool.sample(nodes, 3, seed)[1].tolist() == np.concatenate(expected).tolist()
 
 
 def test_an_instance_weighs_the_inverse_fourth_root_of_its_ends_count():
