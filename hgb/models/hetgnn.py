@@ -33,7 +33,7 @@ from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.random_walks import most_visited, uniform_walks
 
 WALK_LENGTH, WINDOW = 30, 5
-NEGATIVES_PER_TYPE = 64  # a step's pairs draw theirs from this many, since each one costs an LSTM pass
+NEGATIVES_PER_TYPE = 32  # a step's pairs draw theirs from this many, since each one costs an LSTM pass
 NODES_PER_PASS = 4096
 
 Neighbours = Annotated[int, Field(ge=1, le=100, description="most visited neighbours to read, per type")]
@@ -45,6 +45,8 @@ ByType = Annotated[
         )
     ),
 ]
+PretrainingSteps = Annotated[int, Field(ge=1, description="steps that train the embeddings")]
+Walks = Annotated[int, Field(ge=1, le=10_000, description="walks per pretraining step")]
 PretrainingRate = Annotated[float, Field(gt=0, description="learning rate of the embeddings")]
 
 
@@ -55,9 +57,9 @@ class Config(Training):
     hidden: Hidden = 128
     neighbours: Neighbours = 10
     neighbours_of: ByType = Field({}, description="node types that differ, as in venue:3,tag:5")
-    pretraining_steps: int = Field(600, ge=1, description="steps that train the embeddings")
+    pretraining_steps: PretrainingSteps = 2000
     pretraining_lr: PretrainingRate = 1e-3
-    walks: int = Field(40, ge=1, le=10_000, description="walks per pretraining step")
+    walks: Walks = 12
 
     @model_validator(mode="after")
     def _width_has_halves(self) -> Self:
@@ -70,7 +72,9 @@ class LinkConfig(Config, LinkTraining):
     batch_size: BatchSize = 0
     decoder: Decoder = "distmult"
     weight_decay: WeightDecay = Field(0.0, description="L2 penalty on the decoder")
+    pretraining_steps: PretrainingSteps = 3000
     pretraining_lr: PretrainingRate = 0.01
+    walks: Walks = 7
 
 
 class Content(nn.Module):

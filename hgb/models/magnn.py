@@ -74,7 +74,7 @@ class Config(Training):
 
 
 class LinkConfig(Config, LinkTraining):
-    batch_size: BatchSize = 1024
+    batch_size: BatchSize = 4096
     decoder: Decoder = "dot"
 
 
