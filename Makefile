@@ -4,7 +4,7 @@ DATASET ?= demo
 
 BIN := .venv/bin
 READY := .venv/ready
-PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: run test lint install
 
@@ -12,7 +12,7 @@ run: $(READY)
 	$(BIN)/hgb run --model "$(MODEL)" --dataset "$(DATASET)" $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

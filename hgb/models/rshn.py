@@ -98,7 +98,7 @@ SPEC = ModelSpec(
     build=RSHN,
     presets={
         "DBLP": {"features": "none"},
-        "ACM": {"features": "none", "hidden": 32, "layers": 3, "relation_layers": 3, "weight_decay": 5e-6},
+        "ACM": {"features": "none", "hidden": 32, "layers": 1, "relation_layers": 1, "weight_decay": 5e-6},
         "IMDB": {"features": "none"},
         "Freebase": {"features": "none"},
     },

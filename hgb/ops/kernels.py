@@ -11,11 +11,11 @@ import numpy as np
 from numba import njit, prange
 
 from hgb.core.graph import Array
+from hgb.ops import lanes
 
-# Sums may be reordered into vector lanes, but NaN and infinity must stay visible.
-_FAST = {"contract", "reassoc", "arcp", "nsz"}
-kernel = njit(parallel=True, cache=True, error_model="numpy", fastmath=_FAST)
-_helper = njit(cache=True, fastmath=_FAST)
+# No fastmath: with it, a kernel rounds in one way when just compiled and in another when read from the cache.
+kernel = njit(parallel=True, cache=True, error_model="numpy")
+_helper = njit(cache=True)
 
 
 @kernel
@@ -51,27 +51,41 @@ def gather_sum(
                         out[row, o, k] += w0 * x[n0, i, k]
 
 
+@_helper
+def _dot_rows(begin: int, end: int, starts: Array, sources: Array, x: Array, y: Array, out: Array) -> None:
+    heads, width = y.shape[1], y.shape[2]
+    x_step, row_size = min(x.shape[1] - 1, 1), x.shape[1] * width
+    in_lanes = width - width % lanes.COUNT if x.itemsize == 4 else 0
+    for row in range(begin, end):
+        first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+        for e0 in range(first, last, 4):
+            # A short last group repeats its last edge, which writes the same value twice.
+            e1, e2, e3 = min(e0 + 1, last - 1), min(e0 + 2, last - 1), min(e0 + 3, last - 1)
+            n0, n1, n2, n3 = sources[e0], sources[e1], sources[e2], sources[e3]
+            for h in range(heads):
+                i = h * x_step
+                s0 = s1 = s2 = s3 = lanes.filled(0)
+                for k in range(0, in_lanes, lanes.COUNT):
+                    values, at = lanes.load_from(y, (row * heads + h) * width + k), i * width + k
+                    s0 = s0 + values * lanes.load_from(x, n0 * row_size + at)
+                    s1 = s1 + values * lanes.load_from(x, n1 * row_size + at)
+                    s2 = s2 + values * lanes.load_from(x, n2 * row_size + at)
+                    s3 = s3 + values * lanes.load_from(x, n3 * row_size + at)
+                t0, t1, t2, t3 = lanes.total(s0), lanes.total(s1), lanes.total(s2), lanes.total(s3)
+                for k in range(in_lanes, width):
+                    value = y[row, h, k]
+                    t0 += value * x[n0, i, k]
+                    t1 += value * x[n1, i, k]
+                    t2 += value * x[n2, i, k]
+                    t3 += value * x[n3, i, k]
+                out[e0, h], out[e1, h], out[e2, h], out[e3, h] = t0, t1, t2, t3
+
+
 @kernel
 def edge_dot(parts: Array, starts: Array, sources: Array, x: Array, y: Array, out: Array) -> None:
     """out[edge] = x[source] . y[destination], per head. One head in x is shared."""
-    heads, width = y.shape[1], y.shape[2]
-    x_step, zero = min(x.shape[1] - 1, 1), out.dtype.type(0)
     for part in prange(len(parts) - 1):
-        for row in range(parts[part], parts[part + 1]):
-            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
-            for e0 in range(first, last, 4):
-                # A short last group repeats its last edge, which writes the same value twice.
-                e1, e2, e3 = min(e0 + 1, last - 1), min(e0 + 2, last - 1), min(e0 + 3, last - 1)
-                n0, n1, n2, n3 = sources[e0], sources[e1], sources[e2], sources[e3]
-                for h in range(heads):
-                    i, t0, t1, t2, t3 = h * x_step, zero, zero, zero, zero
-                    for k in range(width):
-                        value = y[row, h, k]
-                        t0 += value * x[n0, i, k]
-                        t1 += value * x[n1, i, k]
-                        t2 += value * x[n2, i, k]
-                        t3 += value * x[n3, i, k]
-                    out[e0, h], out[e1, h], out[e2, h], out[e3, h] = t0, t1, t2, t3
+        _dot_rows(parts[part], parts[part + 1], starts, sources, x, y, out)
 
 
 @kernel
@@ -137,8 +151,9 @@ def divide_by_sum(parts: Array, starts: Array, values: Array) -> None:
                 total = values.dtype.type(0)
                 for edge in range(starts[row], starts[row + 1]):
                     total += values[edge, h]
+                share = values.dtype.type(1) / total
                 for edge in range(starts[row], starts[row + 1]):
-                    values[edge, h] /= total
+                    values[edge, h] *= share
 
 
 @kernel

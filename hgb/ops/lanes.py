@@ -1,6 +1,6 @@
 """Eight float32 numbers as one value in numba code.
 
-LLVM vectorises long loops by itself, but not a loop over eight heads.
+LLVM vectorises long loops by itself, but not a loop over eight heads, nor a sum whose order is fixed.
 """
 
 import operator
@@ -42,6 +42,27 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     return _LANES(array, types.int64), generate
 
 
+def _load_from(_: Any, array: Any, offset: Any) -> Any:
+    """The eight from any position in a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        return builder.load(builder.bitcast(first, _FLOATS.as_pointer()), align=4)
+
+    return _LANES(array, types.int64), generate
+
+
+def _total(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (sums,) = values
+        for step in (4, 2, 1):
+            partners = _INTEGERS([lane ^ step for lane in range(COUNT)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return float32(_LANES), generate
+
+
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, *values[:2]), align=4)
@@ -76,7 +97,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(*values, flags=["contract"])
+            return getattr(builder, instruction)(*values)
 
         return _LANES(_LANES, _LANES), generate
 
@@ -86,7 +107,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 
 load, store, filled, if_greater = map(intrinsic, (_load, _store, _filled, _if_greater))
-_as_exponent = intrinsic(_low_bits_as_exponent)
+load_from, total, _as_exponent = map(intrinsic, (_load_from, _total, _low_bits_as_exponent))
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

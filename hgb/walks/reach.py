@@ -81,7 +81,8 @@ def _sample(
         sizes = all_sizes[part]
         rows = np.repeat(np.arange(len(sizes)), sizes)
         counts, shares = instances.counts[part][rows], spans(np.zeros_like(sizes), sizes)
-        ranks = np.floor((shares + random.random_sample(len(rows))) * (counts / sizes[rows]))
+        first, past = (np.floor((shares + end) * (counts / sizes[rows])) for end in (0, 1))
+        ranks = first + np.floor(random.random_sample(len(rows)) * (past - first))
         ends = instances.at(rows + part.start, np.minimum(ranks, counts - 1))[:, -1]
         shape = len(sizes), steps[-1].shape[1]
         parts.append(sparse.csr_array((np.ones(len(rows), bool), (rows, ends)), shape=shape))

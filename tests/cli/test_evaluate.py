@@ -46,6 +46,7 @@ def test_a_zip_made_from_the_queries_is_scored(tmp_path, runs, notice):
     path = write_zip(tmp_path / "runs.zip", {f"demo-links_{k + 1}.txt": constant for k in range(runs)})
     done = CliRunner().invoke(main, ["evaluate", str(path)])
     (result,) = json.loads(done.stdout)["results"]
+    notice += "All runs on demo-links score the same. Are they copies of one?\n"
     assert (len(result["runs"]), result["metrics"]["roc_auc"]["mean"], done.stderr) == (runs, 0.5, notice)
 
 

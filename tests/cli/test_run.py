@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -14,7 +15,8 @@ RUN = ["run", "--model", "simple_hgn", "--dataset", "demo", "--epochs", "3"]
 
 def hgb(*arguments, cwd, python_options=()):
     command = [sys.executable, *python_options, "-m", "hgb", *arguments]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True)
+    threads = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    return subprocess.run(command, cwd=cwd, env=threads, capture_output=True, text=True, check=True)
 
 
 def test_two_processes_train_the_same_model_and_the_printed_command_rescores_it(tmp_path):

@@ -151,6 +151,8 @@ def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
     floor, metric = ("mlp", "micro_f1") if task == NODES else ("popularity", "roc_auc")
     settings = {"epochs": 60, "patience": 60, "lr": 0.01, "weight_decay": 0}
     settings |= {"pretraining_steps": 60, "pretraining_lr": 0.01}
+    if name == "magnn":
+        settings |= {"epochs": 10}  # of several steps each
     if name == "hgt":
         settings |= {"hidden": 64, "heads": 8, "epochs": 100}  # narrower, it stays on its first plateau
     model_score, floor_score = (
