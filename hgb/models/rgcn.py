@@ -21,6 +21,7 @@ from hgb.core.config import (
     LinkTraining,
     Patience,
     ReverseEdges,
+    StopOn,
     ValidateEvery,
     WeightDecay,
 )
@@ -59,6 +60,7 @@ class Shared(BlockTraining):
 class Config(Shared):
     epochs: Epochs = 150
     patience: Patience = 150
+    stop_on: StopOn = "micro_f1"
     lr: LearningRate = 0.01
     weight_decay: WeightDecay = 0.0
     reverse_edges: ReverseEdges = True

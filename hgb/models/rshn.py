@@ -15,6 +15,7 @@ from hgb.core.config import (
     Layers,
     LearningRate,
     Patience,
+    StopOn,
     WeightDecay,
 )
 from hgb.core.graph import Array
@@ -35,6 +36,7 @@ WALKS, STEPS = 5000, 3
 class Config(BlockTraining):
     epochs: Epochs = 99
     patience: Patience = 99
+    stop_on: StopOn = "micro_f1"
     lr: LearningRate = 0.01
     weight_decay: WeightDecay = 5e-4
     layers: Layers = 2
