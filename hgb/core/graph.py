@@ -1,6 +1,6 @@
 """The heterogeneous graph, as NumPy and SciPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -43,6 +43,10 @@ class Graph:
     def nodes_of(self, node_type: str) -> Array:
         """The type's global ids."""
         return self.offsets[node_type] + np.arange(self.num_nodes[node_type])
+
+    def nodes_of_types(self, node_types: Collection[str]) -> Array:
+        """The global ids of several types, in ascending order."""
+        return np.concatenate([self.nodes_of(each) for each in self.num_nodes if each in node_types])
 
     def node_types(self) -> Array:
         """By global id, the position of each node's type."""

@@ -123,7 +123,7 @@ class HAN(Encoder):
         schema = two_way(problem.graph)
         graph, chosen = schema.graph, choose_metapaths(schema, config.metapaths, problem.task.embedded_types)
         self.width, self.reads = problem.task.output_width(config.heads * config.hidden), list(chosen)
-        self.nodes = np.concatenate([graph.nodes_of(node_type) for node_type in chosen])
+        self.nodes = graph.nodes_of_types(chosen)
         # Messages run from a walk's start to its end, and a block's rows are its destinations.
         reached = {
             path: reach([adjacency(graph, schema.reverse[r]) for r in reversed(path)], config.max_pairs)

@@ -111,9 +111,7 @@ class HetGNN(Encoder):
             nn.LSTM(self.width, self.width // 2, bidirectional=True) for _ in graph.num_nodes
         )
         self.attention = nn.Parameter(torch.ones(len(graph.num_nodes), 2, self.width))
-        self.outputs = np.concatenate(
-            [graph.nodes_of(each) for each in graph.num_nodes if each in problem.task.embedded_types]
-        )
+        self.outputs = graph.nodes_of_types(problem.task.embedded_types)
         self.register_buffer("embeddings", torch.zeros(len(self.outputs), self.width))
 
     def plan(self, nodes: Array) -> Array:

@@ -74,6 +74,7 @@ class Config(Training):
 
 
 class LinkConfig(Config, LinkTraining):
+    epochs: Epochs = 15  # each costs a minute of one core on a graph of 100,000 links
     batch_size: BatchSize = 4096
     decoder: Decoder = "dot"
 
@@ -188,10 +189,9 @@ class MAGNN(Encoder):
             paths = {each: of_type for each, of_type in chosen.items() if each in read}
             read |= {each for of_type in paths.values() for path in of_type for each in _types_on(path)}
             self.layer_paths.insert(0, paths)
-        self.reads = self.input_types = [each for each in graph.num_nodes if each in read]
+        self.reads: list[str] = [each for each in graph.num_nodes if each in read]
         self.projection = nn.ModuleList(
-            FeatureMap(graph.features[each], graph.num_nodes[each], config.hidden)
-            for each in self.input_types
+            FeatureMap(graph.features[each], graph.num_nodes[each], config.hidden) for each in self.reads
         )
         widths = [config.hidden] * (config.layers - 1) + [self.width]
         self.layers = nn.ModuleList(
@@ -203,11 +203,12 @@ class MAGNN(Encoder):
             for of_type in self.layer_paths[0].values()
             for path in of_type
         }
-        self.outputs = np.concatenate([graph.nodes_of(each) for each in self.layer_paths[-1]])
+        self.outputs = graph.nodes_of_types(self.layer_paths[-1])
         self.fixed_random = run_random()
         if isinstance(config, LinkConfig):  # a step hides its links, and must leave most of the graph
-            self.largest_batch = max(1, len(problem.train) // FEWEST_LINK_BATCHES)
-            steps = -(-len(problem.train) // min(config.batch_size or self.largest_batch, self.largest_batch))
+            largest = max(1, len(problem.train) // FEWEST_LINK_BATCHES)
+            self.batch_size = min(config.batch_size or largest, largest)
+            steps = -(-len(problem.train) // self.batch_size)
             self.pools = {path: InstancePool(each, steps) for path, each in self.instances.items()}
 
     def plan(self, nodes: Array) -> Plan:
@@ -222,7 +223,7 @@ class MAGNN(Encoder):
 
     def forward(self, plan: Plan) -> Tensor:
         rows = (ops.dropout(project(), self.config.dropout, self.training) for project in self.projection)
-        h = dict(zip(self.input_types, rows, strict=True))
+        h = dict(zip(self.reads, rows, strict=True))
         for layer, samples in zip(self.layers[:-1], plan.samples, strict=False):
             h |= {each: ops.elu(out) for each, out in layer(samples, h).items()}
         return ops.take_rows(torch.cat(list(self.layers[-1](plan.samples[-1], h).values())), plan.outputs)

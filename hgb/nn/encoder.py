@@ -27,7 +27,7 @@ class Encoder(nn.Module):
     width: int
     emits_logits = False  # True if the rows are already class scores, so that no classifier follows
     samples = False  # True if every training step needs a `step_plan` of its own
-    largest_batch: int | None = None  # a cap on `batch_size`
+    batch_size: int | None = None  # in place of the setting, if the encoder cannot follow that
     reads: Collection[str] | None = None  # the node types whose features it uses, if not all
 
     def plan(self, nodes: Array) -> Any:

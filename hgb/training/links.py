@@ -30,9 +30,7 @@ class LinkPipeline(Pipeline):
             assert isinstance(config, LinkTraining)
             decoder = make_decoder(config.decoder, len(relations), encoder.width, len(graph.edges))
         self.decoder = decoder
-        self.candidates = np.concatenate(
-            [graph.nodes_of(each) for each in graph.num_nodes if each in self.task.embedded_types]
-        )
+        self.candidates = graph.nodes_of_types(self.task.embedded_types)
         self.tail_counts = np.array([graph.num_nodes[relation.tail] for relation in relations])
 
     def training_losses(self) -> Iterator[Tensor]:

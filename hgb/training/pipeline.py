@@ -20,7 +20,7 @@ class Pipeline(nn.Module):
     def __init__(self, encoder: Encoder, problem: Problem, config: Training) -> None:
         super().__init__()
         self.encoder, self.problem = encoder, problem
-        self.batch_size = min(filter(None, [config.batch_size, encoder.largest_batch]), default=0)
+        self.batch_size = encoder.batch_size or config.batch_size
         criteria = ["loss", *problem.task.metrics]
         self.watched = [
             [require_name("stop_on value", name, criteria) for name in terms.split("+")]
