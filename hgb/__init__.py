@@ -9,12 +9,18 @@ from hgb.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from hgb.datasets import load_dataset
     from hgb.evaluation import Evaluator
+    from hgb.nn.ortho import OrthoGConv
     from hgb.runner import run
 
-__all__ = ["Evaluator", "HGBError", "__version__", "load_dataset", "run"]
+__all__ = ["Evaluator", "HGBError", "OrthoGConv", "__version__", "load_dataset", "run"]
 
 # Imported on first use, so that scoring a file never pays for torch.
-_LAZY = {"Evaluator": "hgb.evaluation", "load_dataset": "hgb.datasets", "run": "hgb.runner"}
+_LAZY = {
+    "Evaluator": "hgb.evaluation",
+    "OrthoGConv": "hgb.nn.ortho",
+    "load_dataset": "hgb.datasets",
+    "run": "hgb.runner",
+}
 
 
 def __getattr__(name: str) -> Any:

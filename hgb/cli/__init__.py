@@ -5,6 +5,7 @@ import logging
 import click
 
 from hgb.cli.datasets import datasets
+from hgb.cli.diagnose import diagnose
 from hgb.cli.evaluate import evaluate
 from hgb.cli.models import models
 from hgb.cli.run import run
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, evaluate, datasets, models],
+    commands=[run, evaluate, diagnose, datasets, models],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(VERSION, prog_name="hgb")

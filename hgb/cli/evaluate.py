@@ -38,7 +38,10 @@ def evaluate(dataset: str | None, files: tuple[str, ...]) -> None:
         document = Evaluator(dataset).evaluate(*files)
         results = [document]
     for result in results:
-        if (runs := len(result["runs"])) != HGB_RUNS:
+        splits = [each["split"] for each in result["runs"] if "split" in each]
+        if len(set(splits)) < len(splits):
+            click.echo(f"Some runs on {result['dataset']} share a split. The splits are {splits}.", err=True)
+        if (runs := len(result["runs"])) != HGB_RUNS and not splits:
             counted = "1 run" if runs == 1 else f"{runs} runs"
             click.echo(f"{result['dataset']} has {counted}; HGB's protocol asks for {HGB_RUNS}.", err=True)
         if runs > 1 and all(each["test"] == result["runs"][0]["test"] for each in result["runs"]):

@@ -40,6 +40,10 @@ ValidateEvery = Annotated[
 ]
 Decoder = Annotated[Literal["dot", "distmult", "bilinear"], Field(description="dot, distmult or bilinear")]
 
+# Each Newton step multiplies a singular matrix's rounding errors by 2.25, and float32 bears about 19.
+MOST_ORTHO_STEPS = 16
+OrthoSteps = Annotated[int, Field(ge=0, le=MOST_ORTHO_STEPS)]
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -56,6 +60,17 @@ class Training(Settings):
     batch_size: BatchSize = 0
     lr: LearningRate = 5e-4
     weight_decay: WeightDecay = 1e-4
+    row_normalise: bool = Field(False, description="scale each node's features to absolute sum 1")
+
+    ortho: bool = Field(False, description="keep the hidden feature transforms near orthogonal")
+    ortho_form: Literal["paper", "code"] = Field("code", description="the paper's, or the authors' code's")
+    ortho_beta: float = Field(
+        0.4, gt=0, le=1, description="share of the random start; 1 mixes no identity in"
+    )
+    ortho_steps: OrthoSteps = Field(4, description="Newton steps (T); 0 skips them and the bounding")
+    ortho_penalty: float = Field(1e-4, ge=0, description="weight of the regulariser (lambda)")
+    ortho_blocks: Literal["head", "whole"] = Field("head", description="each head apart, or the whole matrix")
+    ortho_groups: int = Field(1, ge=1, description="runs of inputs to treat apart")
 
 
 class BlockTraining(Training):

@@ -36,6 +36,14 @@ def select_features(graph: Graph, choice: str) -> Graph:
     return replace(graph, features=features)
 
 
+def row_normalised(graph: Graph) -> Graph:
+    """Each node's features with absolute sum 1. A row of zeros stays one."""
+    from sklearn.preprocessing import normalize  # slow to import, and only training needs it
+
+    scaled = {name: None if rows is None else normalize(rows, "l1") for name, rows in graph.features.items()}
+    return replace(graph, features=scaled)
+
+
 def _parse(choice: str, types: list[str]) -> tuple[list[str], str]:
     if choice in _CODES:
         position, substitute = _CODES[choice]

@@ -57,8 +57,11 @@ class Graph:
         heads, tails = self.edges[relation]
         return heads + self.offsets[relation.head], tails + self.offsets[relation.tail]
 
-    def undirected(self) -> sparse.csr_array:
-        """Boolean, by global id: whether any relation joins two nodes, in either direction."""
+    def directed(self) -> sparse.csr_array:
+        """Boolean [heads, tails], by global id: whether any relation has the edge."""
         ends = np.concatenate([np.zeros((2, 0), np.int64), *map(self.global_edges, self.edges)], axis=1)
-        stored = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.total_nodes,) * 2)
+        return sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.total_nodes,) * 2)
+
+    def undirected(self) -> sparse.csr_array:
+        stored = self.directed()
         return stored + stored.T

@@ -37,7 +37,9 @@ class Task(Protocol):
     """Splitting and scoring for one dataset. It holds no answers."""
 
     name: ClassVar[str]
-    metrics: ClassVar[tuple[str, ...]]
+
+    @property
+    def metrics(self) -> tuple[str, ...]: ...
 
     @property
     def embedded_types(self) -> frozenset[str]:

@@ -19,6 +19,7 @@ def make_result(
     runs: Sequence[Mapping[str, Any]],
     provenance: Mapping[str, Any],
     model: str | None = None,
+    variant: str | None = None,
     config: Mapping[str, Any] | None = None,
 ) -> Result:
     """Summarise the runs' `test` scores. What is not known is left out."""
@@ -29,6 +30,7 @@ def make_result(
         "dataset": dataset,
         "dataset_fingerprint": fingerprint,
         "model": model,
+        "variant": variant,
         "metrics": {name: {"mean": fmean(values), "std": pstdev(values)} for name, values in scores.items()},
         "runs": list(runs),
         "config": config,

@@ -25,7 +25,7 @@ from hgb.tasks import TASKS
 
 logger = logging.getLogger(__name__)
 
-CACHE_VERSION = 3  # raise it whenever the layout, or what a reader makes of a file, changes
+CACHE_VERSION = 4  # raise it whenever the layout, or what a reader makes of a file, changes
 PUBLIC = Path("public", "data.npz")
 SEALED = Path("sealed", "answers.npz")
 CSR_ARRAYS = ("data", "indices", "indptr")
@@ -107,6 +107,8 @@ def _encode_public(public: PublicPart) -> tuple[Header, Arrays]:
         "queries": public.queries,
         **{f"edges{i}": edges for i, edges in enumerate(graph.edges.values())},
     }
+    if public.validates is not None:
+        arrays["validates"] = public.validates
     layouts: list[tuple[str, int]] = []
     for i, node_type in enumerate(graph.num_nodes):
         features = graph.features[node_type]
@@ -147,4 +149,5 @@ def _decode_public(header: Header, arrays: Arrays) -> PublicPart:
         labelled=Examples(arrays["labelled.queries"], arrays["labelled.targets"]),
         queries=arrays["queries"],
         provenance=header["provenance"],
+        validates=arrays.get("validates"),
     )

@@ -15,6 +15,7 @@ from hgb.tasks import AnyTask
 
 MAX_SPARSE_DENSITY = 0.25
 QUERY_ORDER_SEED = 0
+TRAIN, VALID, TEST = 1, 2, 3  # an example's role in a split; 0 is none
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class PublicPart:
     labelled: Examples
     queries: Array
     provenance: Mapping[str, Any]
+    validates: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,40 +40,81 @@ class Content:
     labelled: Examples
     test: Examples
     provenance: Mapping[str, Any] = field(default_factory=dict)  # how the test items were chosen
+    validates: Array | None = None  # which of `labelled` are for validation, if the set says so
+    shared_fingerprint: str | None = None  # of all the set's splits, if this is one of them
 
     def public_part(self) -> PublicPart:
         # Shuffled, because ids in ascending order can follow the classes. Distinct, because only negative
         # pairs repeat.
         queries = np.random.RandomState(QUERY_ORDER_SEED).permutation(np.unique(self.test.queries, axis=0))
-        return PublicPart(self.fingerprint(), self.task, self.graph, self.labelled, queries, self.provenance)
+        return PublicPart(
+            self.fingerprint(), self.task, self.graph, self.labelled, queries, self.provenance, self.validates
+        )
 
     def fingerprint(self) -> str:
-        """SHA-256 of the numbers alone. Results compare by it, so what it covers must never change."""
-        digest = hashlib.sha256(self.task.name.encode())
+        parts = (self.labelled.queries, self.labelled.targets, self.test.queries, self.test.targets)
+        return self.shared_fingerprint or _fingerprint(self.task, self.graph, *parts)
 
-        def add(values: ArrayLike, dtype: str = "<i8") -> None:
-            array = np.ascontiguousarray(values, dtype=dtype)
-            digest.update(np.array([array.ndim, *array.shape], dtype="<i8").tobytes())
-            digest.update(array.tobytes())
 
-        type_id = list(self.graph.num_nodes).index
-        add([*self.graph.num_nodes.values(), len(self.graph.edges)])
-        for relation, edges in self.graph.edges.items():
-            add([type_id(relation.head), type_id(relation.tail)])
-            add(edges)
-        for node_type in self.graph.num_nodes:
-            features = self.graph.features[node_type]
-            add(() if features is None else features.shape)
-            if features is not None:
-                rows = sparse.csr_array(features).sorted_indices()
-                add(rows.indptr)
-                add(rows.indices)
-                add(rows.data, "<f4")
-        add(self.task.identity(self.graph))
-        for examples in (self.labelled, self.test):
-            add(examples.queries)
-            add(examples.targets)
-        return digest.hexdigest()
+@dataclass(frozen=True, eq=False)
+class FixedSplits:
+    """A set that comes with one or more splits into train, validation and test."""
+
+    task: AnyTask
+    graph: Graph
+    examples: Examples
+    roles: Array  # [splits, examples]
+
+    def content(self, split: int) -> Content:
+        roles, examples = self.roles[split], self.examples
+        labelled = (roles == TRAIN) | (roles == VALID)
+        return Content(
+            self.task,
+            self.graph,
+            examples.take(labelled),
+            examples.take(roles == TEST),
+            validates=roles[labelled] == VALID,
+            shared_fingerprint=_fingerprint(
+                self.task, self.graph, examples.queries, examples.targets, self.roles
+            ),
+        )
+
+
+def roles_of(count: int, train: Array, valid: Array, test: Array) -> Array:
+    """One split's row of roles, from the ids in each part."""
+    roles = np.zeros(count, np.int8)
+    roles[train], roles[valid], roles[test] = TRAIN, VALID, TEST
+    if np.count_nonzero(roles) != len(train) + len(valid) + len(test):
+        raise ValueError("its train, validation and test parts repeat an id")
+    return roles
+
+
+def _fingerprint(task: AnyTask, graph: Graph, *examples: Array) -> str:
+    """SHA-256 of the numbers alone. Results compare by it, so what it covers must never change."""
+    digest = hashlib.sha256(task.name.encode())
+
+    def add(values: ArrayLike, dtype: str = "<i8") -> None:
+        array = np.ascontiguousarray(values, dtype=dtype)
+        digest.update(np.array([array.ndim, *array.shape], dtype="<i8").tobytes())
+        digest.update(array.tobytes())
+
+    type_id = list(graph.num_nodes).index
+    add([*graph.num_nodes.values(), len(graph.edges)])
+    for relation, edges in graph.edges.items():
+        add([type_id(relation.head), type_id(relation.tail)])
+        add(edges)
+    for node_type in graph.num_nodes:
+        features = graph.features[node_type]
+        add(() if features is None else features.shape)
+        if features is not None:
+            rows = sparse.csr_array(features).sorted_indices()
+            add(rows.indptr)
+            add(rows.indices)
+            add(rows.data, "<f4")
+    add(task.identity(graph))
+    for values in examples:
+        add(values)
+    return digest.hexdigest()
 
 
 def sorted_edges(heads: Array, tails: Array) -> Array:

@@ -10,9 +10,9 @@ from pathlib import Path
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.datasets.download import download
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format import NODES
+from hgb.datasets.formats import open_files
 from hgb.datasets.home import home, lock_for
-from hgb.datasets.registry import DatasetSpec
+from hgb.datasets.registry import DatasetSpec, registry
 from hgb.datasets.releases import check_counts, refuse_defective_release
 
 logger = logging.getLogger(__name__)
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 def fetch(spec: DatasetSpec) -> DatasetFiles:
     """The files from an earlier download, else from the manual folder, else from the first good source."""
+    if spec.like is not None:
+        spec = registry()[spec.like]
     downloads, manual = home() / "downloads", home() / "manual"
     names = (f"{spec.name}.zip", spec.name)
     failures = []
@@ -35,7 +37,7 @@ def fetch(spec: DatasetSpec) -> DatasetFiles:
             target = downloads / (names[0] if zipped else names[1])
             try:
                 _land(spec, address, zipped, target)
-                return DatasetFiles(target, NODES)
+                return open_files(spec, target)
             except FileFormatError as error:
                 failures.append(error)
     raise HGBError(_how_to_get(spec, failures, manual / names[0]))
@@ -58,9 +60,9 @@ def _land(spec: DatasetSpec, address: str, zipped: bool, target: Path) -> None:
         if zipped:
             download(address, copy)
         else:
-            copy.mkdir()
             for file in spec.files:
-                download(f"{address}/{file}", copy / file)
+                (copy / file).parent.mkdir(parents=True, exist_ok=True)
+                download(f"{_base_of(spec, address, file)}/{file}", copy / file)
         try:
             _verified(spec, copy)
         except FileFormatError as error:
@@ -68,6 +70,12 @@ def _land(spec: DatasetSpec, address: str, zipped: bool, target: Path) -> None:
         if target.exists():
             target.replace(scratch / "damaged")
         copy.replace(target)
+
+
+def _base_of(spec: DatasetSpec, address: str, file: str) -> str:
+    if spec.split_base and file.endswith(".npz") and not os.environ.get("HGB_MIRROR"):
+        return spec.split_base.rstrip("/")
+    return address
 
 
 @contextmanager
@@ -83,7 +91,7 @@ def _scratch_folder(path: Path) -> Iterator[Path]:
 
 def _verified(spec: DatasetSpec, path: Path) -> DatasetFiles:
     # Each file is hashed, not the archive, so that a mirror may zip them in its own way.
-    files = DatasetFiles(path, NODES)
+    files = open_files(spec, path)
     refuse_defective_release(files)
     files.require(spec.files)
     for file, expected in spec.files.items():
@@ -100,7 +108,11 @@ def _how_to_get(spec: DatasetSpec, failures: list[FileFormatError], destination:
         f"Could not get {spec.name}:",
         *(f"  {failure}" for failure in failures),
         "Download it yourself from",
-        *(f"  {address}" for address in [*spec.archives, *spec.file_bases, spec.manual] if address),
+        *(
+            f"  {address}"
+            for address in [*spec.archives, *spec.file_bases, spec.split_base, spec.manual]
+            if address
+        ),
         f"and save it as {destination}, or its files in {destination.with_suffix('')}",
     ]
     if os.environ.get("HGB_MIRROR"):

@@ -15,21 +15,29 @@ MAX_UNPACKED_BYTES = 8 * 10**9
 
 
 class DatasetFiles:
-    """The files that lie beside `anchor`, which may be in a subfolder."""
+    """The files that lie beside `anchor`, which may be in a subfolder.
 
-    def __init__(self, path: Path, anchor: str) -> None:
+    If `anchor` names folders too, the files are all those under where its path starts.
+    """
+
+    def __init__(self, path: Path, anchor: str, expected: str = "HGB format") -> None:
         self.path = path
         self._zipped = not path.is_dir()
         members = _zip_members(path) if self._zipped else _folder_members(path, anchor)
         places = {member: PurePosixPath(member.replace("\\", "/")) for member in members}
-        anchors = [p for p in places.values() if p.name == anchor and "__MACOSX" not in p.parts]
+        anchors = [p for p in places.values() if p.match(anchor) and "__MACOSX" not in p.parts]
         if not anchors:
-            raise FileFormatError(str(path), None, f"holds no {anchor}. Give a folder or zip in HGB format.")
+            raise FileFormatError(str(path), None, f"holds no {anchor}. Give a folder or zip in {expected}.")
         if len(anchors) > 1:
             raise FileFormatError(
                 str(path), None, f"holds several datasets ({anchors[0]}, {anchors[1]}). Give one at a time."
             )
-        self._members = {p.name: member for member, p in places.items() if p.parent == anchors[0].parent}
+        root = anchors[0].parents[anchor.count("/")]
+        self._members = {
+            str(place.relative_to(root)): member
+            for member, place in places.items()
+            if place.parent == root or ("/" in anchor and root in place.parents)
+        }
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
@@ -59,7 +67,7 @@ class DatasetFiles:
 
 def _folder_members(folder: Path, anchor: str) -> list[str]:
     # Unpacking DATA.zip into a folder of its own leaves the files one level down.
-    found = folder.glob("*" if (folder / anchor).is_file() else "*/*")
+    found = folder.glob("**/*" if "/" in anchor else "*" if (folder / anchor).is_file() else "*/*")
     return sorted(path.relative_to(folder).as_posix() for path in found if path.is_file())
 
 

@@ -14,9 +14,10 @@ from hgb.core.graph import Graph, Relation
 from hgb.core.names import find_name, require_name
 from hgb.datasets import releases, synthetic
 from hgb.datasets.cache import CacheEntry
-from hgb.datasets.content import Content, PublicPart
+from hgb.datasets.content import Content, FixedSplits, PublicPart
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.files import DatasetFiles
+from hgb.datasets.formats import read_registered
 from hgb.datasets.hgb_format import NODES, find_task, parsed_files, read_content
 from hgb.datasets.home import home
 from hgb.datasets.registry import DatasetSpec, registry
@@ -27,7 +28,9 @@ logger = logging.getLogger(__name__)
 def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
     """Load a registered dataset, downloading it if need be, or a folder or zip in HGB format.
 
-    A string that spells a registered name means that set, even if a folder has the same name.
+    A string that spells a registered name means that set, even if a folder has the same name. Of a set
+    with several splits, `name:3` gives split 3 alone. The plain name gives split 0, and a run goes on to
+    the others with its later seeds.
     """
     text = os.fspath(name_or_path)
     path = _as_path(text)
@@ -35,11 +38,20 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
         if path.exists():
             logger.info("Using the registered %s. For the local folder, write ./%s", name, text)
         return _load_registered(registry()[name])
+    if isinstance(name_or_path, str) and not path.exists():
+        named, _, split = text.rpartition(":")
+        if name := find_name(named, registry()):
+            return _load_split(registry()[name], split)
     if text and path.exists():
         return _load_path(path)
     if not isinstance(name_or_path, str) or path.name != text or path.suffix:
         raise HGBError(f"There is no folder or zip at {text}. Registered datasets: {', '.join(registry())}.")
     return _load_registered(registry()[require_name("dataset", text, registry())])
+
+
+def split_for_seed(dataset: Dataset, seed: int) -> Dataset:
+    """What a run trains and tests on with this seed."""
+    return dataset if dataset.splits == 1 else load_dataset(f"{dataset.name}:{seed % dataset.splits}")
 
 
 def open_for_audit(name_or_path: str | os.PathLike[str]) -> Dataset:
@@ -72,30 +84,42 @@ def _name_of(path: Path) -> str:
     return absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
 
 
-def _load_registered(spec: DatasetSpec) -> Dataset:
-    hashes = {file: spec.files[file] for file in parsed_files(spec.files, spec.task) if spec.files[file]}
+def _load_split(spec: DatasetSpec, split: str) -> Dataset:
+    if spec.splits == 1:
+        raise HGBError(f"{spec.name} has only one split. Leave out :{split}.")
+    if split not in map(str, range(spec.splits)):
+        raise HGBError(f"{spec.name} has the splits 0 to {spec.splits - 1}, but not {split!r}.")
+    return replace(_load_registered(spec, int(split)), splits=1)
+
+
+def _load_registered(spec: DatasetSpec, split: int = 0) -> Dataset:
+    # Each split has an entry of its own, since one's training labels are another's test answers.
+    source = {**spec.files, "name": spec.name, "split": str(split), "fingerprint": spec.fingerprint}
     if spec.known_by_counts_only:  # other files may have taken their place, so the name is no key
         from hgb.datasets.fetch import fetch
 
-        hashes = {**_file_hashes(fetch(spec))}
-    entry = _cache_entry(hashes or {spec.name: spec.fingerprint}, partial(_build_registered, spec))
+        files = fetch(spec)
+        source |= _file_hashes(files) if spec.format == "hgb" else {f: files.sha256(f) for f in spec.files}
+    entry = _cache_entry(source, partial(_build_registered, spec, split))
     public = entry.public_part()
     if spec.fingerprint not in (None, public.fingerprint):
         raise HGBError(
             f"{spec.name} has the fingerprint {public.fingerprint}, not {spec.fingerprint}. "
             f"Delete {entry.folder} and try again; if that does not help, report it as a fault in hgb."
         )
-    return _dataset(spec.name, spec, public, entry)
+    dataset = _dataset(spec.name, spec, public, entry)
+    return dataset if spec.splits == 1 else replace(dataset, split=split, splits=spec.splits)
 
 
-def _build_registered(spec: DatasetSpec) -> Content:
+def _build_registered(spec: DatasetSpec, split: int) -> Content:
     if spec.generator is not None:
-        return getattr(synthetic, spec.generator)()
+        generated = getattr(synthetic, spec.generator)()
+        return generated.content(split) if isinstance(generated, FixedSplits) else generated
     from hgb.datasets.fetch import fetch  # a cached load should not pay for importing requests
 
     files = fetch(spec)
     logger.info("Parsing %s; later loads use the cache.", spec.name)
-    return read_content(files, spec.task)
+    return read_registered(spec, files, split)
 
 
 def _load_path(path: Path) -> Dataset:
@@ -141,6 +165,7 @@ def _dataset(name: str, spec: DatasetSpec | None, public: PublicPart, entry: Cac
         queries=public.queries,
         cache=entry,
         provenance={"data": origin, **public.provenance},
+        validates=public.validates,
     )
 
 

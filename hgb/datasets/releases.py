@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import find_name
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.hgb_format import LAYOUTS, TEST_LABELS, read_content
+from hgb.datasets.formats import read_registered
+from hgb.datasets.hgb_format import LAYOUTS, TEST_LABELS
 from hgb.datasets.hgb_format.labels import read_labels
 from hgb.datasets.hgb_format.pairs import MISNAMED_PAIR_FILE, PAIR_FILE
 from hgb.datasets.home import home
@@ -65,7 +66,12 @@ def refuse_missing_pairs(files: DatasetFiles, file_hashes: Mapping[str, str]) ->
 
 def check_counts(spec: DatasetSpec, files: DatasetFiles) -> None:
     """All that can be verified of a set whose hashes are not known."""
-    content = read_content(files, spec.task)
+    # Counting means parsing, so files that have passed leave a mark under their hashes.
+    digest = hashlib.sha256(" ".join([spec.name, *map(files.sha256, spec.files)]).encode()).hexdigest()
+    mark = home() / "cache" / f"{digest[:32]}.counted"
+    if mark.exists():
+        return
+    content = read_registered(spec, files)
     graph = content.graph
     counts: list[tuple[str, object, object]] = [
         ("nodes by type", list(graph.num_nodes.values()), list(spec.node_types.values())),
@@ -77,6 +83,8 @@ def check_counts(spec: DatasetSpec, files: DatasetFiles) -> None:
         if found != expected:
             cause = f"has {found} {what}, but the official {spec.name} has {expected}."
             raise FileFormatError(str(files.path), None, cause)
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
 
 
 def identify(name: str, fingerprint: str, file_hashes: Mapping[str, str]) -> DatasetSpec | None:

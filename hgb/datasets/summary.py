@@ -35,6 +35,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "task": task.name,
         **task.describe(),
         **{key: value for key, value in dataset.provenance.items() if key != "data"},
+        "splits": spec.splits if spec and spec.splits > 1 else None,
+        "split": dataset.split,
         "labelled": len(dataset.labelled),
         "test": len(dataset.queries),
         "terms": spec.terms if spec else None,

@@ -1,5 +1,6 @@
 """Scoring predictions against a dataset's sealed test answers."""
 
+import io
 import logging
 import os
 from collections.abc import Sequence
@@ -13,7 +14,9 @@ from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.problem import Examples
 from hgb.core.result import Result, make_result
 from hgb.datasets import Dataset, load_dataset
+from hgb.datasets.load import split_for_seed
 from hgb.evaluation.all_tails import ScoreTails, filtered_metrics
+from hgb.evaluation.node_predictions import NodePredictions
 from hgb.evaluation.predictions import prediction_format
 from hgb.tasks import LinkPrediction
 
@@ -62,7 +65,11 @@ class Evaluator:
 
     def read_run(self, stream: IO[bytes], file: str) -> dict[str, Any]:
         """Internal: one entry of a result's `runs`, from an open prediction file."""
-        return {"file": file, "test": self._score(self._format.read(stream, file, self._answers.queries))}
+        if self.dataset.splits > 1:
+            content = stream.read()
+            return Evaluator(self._split_of(content, file)).read_run(io.BytesIO(content), file)
+        predictions = self._format.read(stream, file, self._answers.queries)
+        return {"file": file, **self._split_field(), "test": self._score(predictions)}
 
     def result(self, runs: Sequence[dict[str, Any]]) -> Result:
         """Internal: the result document for such entries."""
@@ -76,7 +83,7 @@ class Evaluator:
 
     def _run(self, run: str | os.PathLike[str] | ArrayLike) -> dict[str, Any]:
         if not isinstance(run, str | os.PathLike):
-            return {"test": self.score(run)}
+            return {**self._split_field(), "test": self.score(run)}
         file = os.fspath(run)
         try:
             with Path(file).open("rb") as stream:
@@ -85,6 +92,19 @@ class Evaluator:
             raise FileFormatError(
                 file, None, f"{error.strerror}. Give one prediction file per run."
             ) from None
+
+    def _split_field(self) -> dict[str, int]:
+        return {} if self.dataset.split is None else {"split": self.dataset.split}
+
+    def _split_of(self, content: bytes, file: str) -> Dataset:
+        """The split whose test items a file lists, or else the nearest, which will say what is amiss."""
+        assert isinstance(self._format, NodePredictions)
+        listed, differences = self._format.listed_queries(io.BytesIO(content), file), list[int]()
+        while len(differences) < self.dataset.splits and 0 not in differences:
+            differences.append(
+                len(np.setxor1d(listed, split_for_seed(self.dataset, len(differences)).queries))
+            )
+        return split_for_seed(self.dataset, int(np.argmin(differences)))
 
     def _score(self, predictions: Examples) -> dict[str, float]:
         # Both sides are sorted, and the checks have shown that they differ only in the answers' repeats.

@@ -10,7 +10,7 @@ from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Array
 from hgb.core.problem import Examples
 from hgb.datasets import Dataset
-from hgb.datasets.hgb_format.labels import COLUMNS, label_text, parse_labels, query_rows
+from hgb.datasets.hgb_format.labels import COLUMNS, LabelFile, label_text, parse_labels, query_rows
 from hgb.evaluation.arrays import as_array
 from hgb.evaluation.table import read_table
 from hgb.tasks import NodeClassification
@@ -29,17 +29,20 @@ class NodePredictions:
     def text(self, predictions: Examples) -> str:
         return label_text(self.dataset.graph, self.task, predictions)
 
+    def listed_queries(self, stream: IO[bytes], file: str) -> Array:
+        return np.array(list(self._parse(stream, file).rows)) - self.dataset.graph.offsets[self.task.target]
+
     def read(self, stream: IO[bytes], file: str, listed: Array) -> Examples:
-        dataset = self.dataset
-        defaults = {"name": "", "type": str(list(dataset.graph.num_nodes).index(self.task.target))}
-        labels = parse_labels(read_table(stream, file, COLUMNS, defaults), file)
+        dataset, labels = self.dataset, self._parse(stream, file)
         expected = set((dataset.queries + dataset.graph.offsets[self.task.target]).tolist())
         fix = "Give one row for each node that `hgb datasets queries` lists."
         for node in labels.rows:
             if node not in expected:
-                raise labels.error(node, f"extra id: node {node} is not a test node of {dataset.name}. {fix}")
+                raise labels.error(
+                    node, f"extra id: node {node} is not a test node of {dataset.title}. {fix}"
+                )
         if missing := sorted(expected - labels.rows.keys()):
-            cause = f"missing {len(missing)} of the {len(expected)} test nodes of {dataset.name}"
+            cause = f"missing {len(missing)} of the {len(expected)} test nodes of {dataset.title}"
             raise FileFormatError(file, None, f"{cause}: {_some(missing)}. {fix}")
         return labels.examples(dataset.graph, self.task)
 
@@ -47,6 +50,10 @@ class NodePredictions:
         targets = self._check_targets(as_array(predicted, "predictions"))
         queries = self.dataset.queries if ids is None else self._check_ids(as_array(ids, "ids"))
         return Examples(queries, targets).take(np.argsort(queries))
+
+    def _parse(self, stream: IO[bytes], file: str) -> LabelFile:
+        defaults = {"name": "", "type": str(list(self.dataset.graph.num_nodes).index(self.task.target))}
+        return parse_labels(read_table(stream, file, COLUMNS, defaults), file)
 
     def _check_targets(self, predicted: Array) -> Array:
         nodes, classes = len(self.dataset.queries), len(self.task.classes)
@@ -74,7 +81,7 @@ class NodePredictions:
             count = len(self.dataset.queries)
             raise HGBError(f"The ids are {ids.dtype} of shape {ids.shape}, not {count} integers. {fix}")
         if extra := np.setdiff1d(ids, self.dataset.queries).tolist():
-            raise HGBError(f"These ids are not test nodes of {self.dataset.name}: {_some(extra)}. {fix}")
+            raise HGBError(f"These ids are not test nodes of {self.dataset.title}: {_some(extra)}. {fix}")
         if missing := np.setdiff1d(self.dataset.queries, ids).tolist():
             raise HGBError(f"Some ids are repeated, and these are missing: {_some(missing)}. {fix}")
         return ids

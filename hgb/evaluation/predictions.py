@@ -12,7 +12,7 @@ from hgb.core.problem import Examples
 from hgb.datasets import Dataset
 from hgb.evaluation.link_predictions import LinkPredictions
 from hgb.evaluation.node_predictions import NodePredictions
-from hgb.tasks import LinkPrediction, NodeClassification
+from hgb.tasks import GraphClassification, LinkPrediction, NodeClassification
 
 
 class PredictionFormat(Protocol):
@@ -37,6 +37,7 @@ class PredictionFormat(Protocol):
 _FORMATS: dict[str, Callable[[Dataset, Any], PredictionFormat]] = {
     NodeClassification.name: NodePredictions,
     LinkPrediction.name: LinkPredictions,
+    GraphClassification.name: NodePredictions,
 }
 
 

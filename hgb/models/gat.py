@@ -23,8 +23,9 @@ from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.attention import GraphAttention
 from hgb.nn.edges import merged_edges
-from hgb.nn.encoder import BlockEncoder
+from hgb.nn.encoder import BlockEncoder, Transform
 from hgb.nn.projection import TypeProjection
+from hgb.nn.trace import traced
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
@@ -57,6 +58,7 @@ class GAT(BlockEncoder):
     def __init__(self, problem: Problem, config: Config) -> None:
         graph = problem.graph
         super().__init__(TypeProjection(graph, config.hidden), merged_edges(graph), config.layers + 1, config)
+        self.heads = config.heads
         self.dropout, self.width = config.dropout, problem.task.output_width(config.hidden)
         # HGB's link form has biases, and no dropout before its first layer.
         for_links = isinstance(config, LinkConfig)
@@ -73,10 +75,14 @@ class GAT(BlockEncoder):
             for index, shape in enumerate(shapes)
         )
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(layer, heads=self.heads) for layer in self.layers[:-1]]
+
     def forward(self, plan: ops.Plan) -> Tensor:
         h = ops.dropout(self.inputs(plan), self.input_dropout, self.training)
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
-            h, _ = layer(block, ops.elu_dropout(h.flatten(1), self.dropout, self.training) if index else h)
+            x = ops.elu_dropout(h.flatten(1), self.dropout, self.training) if index else h
+            h, _ = layer(block, traced(plan.inputs, x))
         return plan.pick(h.flatten(1))
 
 

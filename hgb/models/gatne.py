@@ -26,7 +26,7 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.decoders import PairDecoder
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.init import uniform
 from hgb.nn.seeding import run_random, step_random
 from hgb.tasks.link_prediction import LinkPrediction
@@ -101,6 +101,9 @@ class GATNE(Encoder):
         )
         self.query = nn.Parameter(deviation * torch.randn(count, config.attention_width, 1))
         self.lift = nn.Parameter(deviation * torch.randn(count, config.edge_width, config.hidden))
+
+    def transforms(self) -> list[Transform]:
+        return [Transform(self, "lift")]
 
     def own_decoder(self) -> PairDecoder:
         return RelationCosine(self.config.hidden)

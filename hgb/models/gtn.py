@@ -30,9 +30,10 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.edges import typed_edges, with_self_loops
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.init import xavier_uniform
 from hgb.nn.projection import TypeProjection
+from hgb.nn.trace import traced
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.closed import closed_walks
 from hgb.walks.relations import two_way
@@ -79,8 +80,11 @@ class GTN(Encoder):
         self.hidden = nn.Linear(config.channels * config.hidden, config.hidden)
         self.out = nn.Linear(config.hidden, self.width)
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(self.hidden)]
+
     def forward(self, plan: Array) -> Tensor:
-        projected = self.projection()
+        projected = traced(np.arange(self.pairs.num_sources), self.projection())
         # Taking the diagonal out of a sum can cancel most of its digits, so this part runs in float64.
         x = torch.cat([projected, torch.ones_like(projected[:, :1])], dim=1).double()[:, None]
         first, *later = (self._entries(selector) for selector in self.selectors)
@@ -101,7 +105,7 @@ class GTN(Encoder):
 
         y = ops.take_rows(y, plan) + ops.take_rows(x, plan)
         means = (y[:, :, :-1] / y[:, :, -1:]).to(projected.dtype)
-        return self.out(self.hidden(means.relu().flatten(1)).relu())
+        return self.out(traced(plan, self.hidden(means.relu().flatten(1)).relu()))
 
     def _entries(self, selector: Tensor) -> Tensor:
         """[pairs, channels]"""

@@ -29,10 +29,11 @@ from hgb.core.config import (
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.fusion import PathFusion
 from hgb.nn.init import linear_default, xavier_normal
 from hgb.nn.projection import FeatureMap, FeatureMatrix
+from hgb.nn.trace import traced
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.metapaths import choose_metapaths, describe
@@ -93,6 +94,7 @@ class TypeNetwork(nn.Module):
     ) -> None:
         super().__init__()
         given, self.dropout = (graph.features[node_type], graph.num_nodes[node_type]), config.dropout
+        self.nodes = graph.nodes_of(node_type)
         self.inputs = (
             FeatureMap(*given, config.projection, linear_default)
             if config.projection
@@ -105,9 +107,9 @@ class TypeNetwork(nn.Module):
         self.out = nn.Linear(path_width, width)
 
     def forward(self) -> Tensor:
-        return self.out(
-            self.fusion([path(self._transform(path.get_parameter("weight"))) for path in self.paths])
-        )
+        paths = (each for each in self.paths if isinstance(each, PathAttention))
+        by_path = [path(traced(self.nodes, self._transform(path.weight))) for path in paths]
+        return self.out(traced(self.nodes, self.fusion(by_path)))
 
     def _transform(self, weight: Tensor) -> Tensor:
         if isinstance(self.inputs, FeatureMatrix):
@@ -138,6 +140,10 @@ class HAN(Encoder):
             TypeNetwork(graph, node_type, [reached[path] for path in paths], self.width, config)
             for node_type, paths in chosen.items()
         )
+
+    def transforms(self) -> list[Transform]:
+        paths = (each for each in self.modules() if isinstance(each, PathAttention))
+        return [Transform(path, heads=path.config.heads) for path in paths]
 
     def plan(self, nodes: Array) -> Array:
         return np.searchsorted(self.nodes, nodes)

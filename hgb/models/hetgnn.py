@@ -24,7 +24,7 @@ from hgb.core.graph import Array
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
-from hgb.nn.encoder import Encoder, Pretraining
+from hgb.nn.encoder import Encoder, Pretraining, Transform
 from hgb.nn.init import uniform, xavier_normal
 from hgb.nn.projection import FeatureMap
 from hgb.nn.seeding import run_random, step_random
@@ -113,6 +113,9 @@ class HetGNN(Encoder):
         self.attention = nn.Parameter(torch.ones(len(graph.num_nodes), 2, self.width))
         self.outputs = graph.nodes_of_types(problem.task.embedded_types)
         self.register_buffer("embeddings", torch.zeros(len(self.outputs), self.width))
+
+    def transforms(self) -> list[Transform]:
+        return [Transform(content, heads=3) for content in self.contents]  # one for each gate
 
     def plan(self, nodes: Array) -> Array:
         return np.searchsorted(self.outputs, nodes)

@@ -29,9 +29,10 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.edges import typed_edges, with_self_loops
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.init import xavier_uniform
 from hgb.nn.projection import FeatureMatrix
+from hgb.nn.trace import traced
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.relations import TwoWay, two_way
 
@@ -53,6 +54,7 @@ class Config(Training):
 class Receivers(NamedTuple):
     """Some nodes' in-edges. Their sources are rows of a table: each node, once per type that it sends to."""
 
+    nodes: Array
     block: ops.Block
     own_rows: Array
     node_types: Array
@@ -88,7 +90,7 @@ class Layer(nn.Module):
         """`by_type` has each type's inputs times its weights."""
         block, config = receivers.block, self.config
         table = torch.cat([rows.view(-1, *self.shape) for rows in by_type])
-        own = ops.take_rows(table, receivers.own_rows)
+        own = traced(receivers.nodes, ops.take_rows(table, receivers.own_rows))
         vectors = torch.einsum("rp,phw->hwr", self.signs, self.relation_vectors)
         by_relation = ops.head_matmul(own, vectors).mT.flatten(0, 1)
         places = block.destinations.astype(np.int64) * block.num_types + block.types
@@ -141,7 +143,7 @@ class HetSANN(Encoder):
 
         edges, nodes = with_self_loops(typed_edges(graph)), np.arange(graph.total_nodes)
         edges = replace(edges, sources=rows(edges.sources, edges.destinations), num_sources=int(sizes.sum()))
-        self.everyone = Receivers(edges, rows(nodes, nodes), self.node_types)
+        self.everyone = Receivers(nodes, edges, rows(nodes, nodes), self.node_types)
 
         inputs = [
             FeatureMatrix(None if given is None else normalize(given, "l1"), count)
@@ -153,28 +155,39 @@ class HetSANN(Encoder):
         self.layers = nn.ModuleList(Layer(each, sends_to, schema, config) for each in widths)
         self.mapped: list[list[Tensor]] = []
 
+    def transforms(self) -> list[Transform]:
+        return [
+            each._replace(heads=len(to) * self.config.heads)
+            for layer in self._layers
+            for each, to in zip(Transform.each_of(layer.weights), layer.sends_to, strict=True)
+        ]
+
     def plan(self, nodes: Array) -> list[Receivers]:
-        block, own_rows, node_types = self.everyone
-        last = Receivers(block.into(nodes), own_rows[nodes], node_types[nodes])
+        _, block, own_rows, node_types = self.everyone
+        last = Receivers(nodes, block.into(nodes), own_rows[nodes], node_types[nodes])
         return [self.everyone] * (self.config.layers - 1) + [last]
 
     def forward(self, plan: list[Receivers]) -> Tensor:
         rate, h, self.mapped = self.config.dropout, None, []
-        for layer, receivers in zip(self.layers, plan, strict=True):
-            weights = layer.get_submodule("weights").parameters()
+        for layer, receivers in zip(self._layers, plan, strict=True):
             if h is None:
-                by_type = [each(weight, rate) for each, weight in zip(self.inputs, weights, strict=True)]
+                by_type = [
+                    each(weight, rate) for each, weight in zip(self.inputs, layer.weights, strict=True)
+                ]
             else:
-                by_type = list(map(ops.matmul, h.split(self.counts), weights))
+                by_type = list(map(ops.matmul, h.split(self.counts), layer.weights))
             self.mapped.append(by_type)
-            h = ops.dropout(layer(receivers, by_type), rate, self.training)
+            h = ops.dropout(traced(receivers.nodes, layer(receivers, by_type)), rate, self.training)
         assert h is not None
         return h
 
     def penalty(self, embeddings: Tensor, decoder: nn.Module) -> Tensor:
         mapped, self.mapped = self.mapped, []
-        layers = (each for each in self.layers if isinstance(each, Layer))
-        return self.config.penalty * torch.stack(list(map(Layer.penalty, layers, mapped))).sum()
+        return self.config.penalty * torch.stack(list(map(Layer.penalty, self._layers, mapped))).sum()
+
+    @property
+    def _layers(self) -> list[Layer]:
+        return [each for each in self.layers if isinstance(each, Layer)]
 
 
 SPEC = ModelSpec(

@@ -29,9 +29,10 @@ from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.edges import typed_edges
-from hgb.nn.encoder import BlockEncoder
+from hgb.nn.encoder import BlockEncoder, Transform
 from hgb.nn.init import linear_default, uniform
 from hgb.nn.projection import TypeProjection
+from hgb.nn.trace import traced
 from hgb.nn.typed import Runs, relation_rows, typed_linear
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
@@ -87,6 +88,9 @@ class Layer(nn.Module):
         entering = Counter(self.tail_types)
         self.shares = [1 / entering[tail] for tail in self.tail_types]
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(self.value, heads=self.shape[0]), Transform(self, "message"), Transform(self.out)]
+
     def forward(self, block: ops.Block, h: Tensor, node_types: Array) -> Tensor:
         rows, senders = relation_rows(block), Runs.of(node_types[: block.num_sources])
         gates = self.gate.sigmoid()
@@ -131,10 +135,13 @@ class HGT(BlockEncoder):
         self.width, self.dropout, self.node_types = config.hidden, config.dropout, graph.node_types()
         self.layers = nn.ModuleList(Layer(graph, config) for _ in range(config.layers))
 
+    def transforms(self) -> list[Transform]:
+        return [each for layer in self.layers if isinstance(layer, Layer) for each in layer.transforms()]
+
     def forward(self, plan: ops.Plan) -> Tensor:
-        h, node_types = self.inputs(plan).tanh(), self.node_types[plan.inputs]
+        h, node_types = traced(plan.inputs, self.inputs(plan).tanh()), self.node_types[plan.inputs]
         for layer, block in zip(self.layers, plan.blocks, strict=True):
-            h = ops.dropout(layer(block, h, node_types), self.dropout, self.training)
+            h = ops.dropout(traced(plan.inputs, layer(block, h, node_types)), self.dropout, self.training)
         return plan.pick(h)
 
     def optimiser(self, parameters: list[nn.Parameter], config: Training) -> Optimizer:

@@ -32,11 +32,12 @@ from hgb.core.config import (
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.fusion import PathFusion
 from hgb.nn.init import uniform, xavier_normal
 from hgb.nn.projection import FeatureMap
 from hgb.nn.seeding import run_random, step_random
+from hgb.nn.trace import traced
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.instances import InstancePool, Instances
@@ -82,12 +83,13 @@ class LinkConfig(Config, LinkTraining):
 class Sample(NamedTuple):
     """Instances of one meta-path. A table holds the nodes met at each position in turn."""
 
+    nodes: Array  # the targets, by global id
     visited: list[Array]  # by position, starting at the target
     members: ops.Block  # from the table's rows to the instances
     targets: ops.Block  # from the instances to their targets
 
     @classmethod
-    def of(cls, owners: Array, walks: Array, num_targets: int) -> "Sample":
+    def of(cls, owners: Array, walks: Array, targets: Array) -> "Sample":
         visited, rows, table_size = [], np.empty(walks.shape, np.uint32), 0
         for position, nodes in enumerate(np.ascontiguousarray(walks.T)):
             is_met = np.bincount(nodes) > 0
@@ -95,8 +97,9 @@ class Sample(NamedTuple):
             rows[:, position] = (np.cumsum(is_met) + (table_size - 1))[nodes]
             table_size += len(visited[-1])
         count, untyped = len(walks), np.zeros(walks.size, np.uint32)
-        starts = np.searchsorted(owners, np.arange(num_targets + 1))
+        starts = np.searchsorted(owners, np.arange(len(targets) + 1))
         return cls(
+            targets,
             visited,
             ops.Block(np.arange(count + 1) * walks.shape[1], rows.ravel(), untyped, table_size, 1),
             ops.Block(starts, np.arange(count), untyped[:count], count, 1),
@@ -168,6 +171,7 @@ class Layer(nn.Module):
         attention, out = iter(self.attention), {}
         for index, (node_type, paths) in enumerate(self.paths.items()):
             fused = self.fusions[index]([next(attention)(samples[path], h, turns) for path in paths])
+            traced(samples[paths[0]].nodes, fused)
             which = min(index, len(self.weights) - 1)
             out[node_type] = ops.matmul(fused, self.weights[which]) + self.bias[which]
         return out
@@ -211,6 +215,15 @@ class MAGNN(Encoder):
             steps = -(-len(problem.train) // self.batch_size)
             self.pools = {path: InstancePool(each, steps) for path, each in self.instances.items()}
 
+    def transforms(self) -> list[Transform]:
+        """With one layer and rotations, the projections are the only linear maps before the output's."""
+        attention = (each for each in self.modules() if isinstance(each, InstanceAttention))
+        return [
+            *map(Transform, self.projection),
+            *(Transform(each, heads=self.config.heads) for each in attention if each.weight is not None),
+            *(Transform(layer.get_submodule("weights"), "0") for layer in self.layers[:-1]),
+        ]
+
     def plan(self, nodes: Array) -> Plan:
         """Outside training the paths are weighed over all nodes, so no output depends on its batch."""
         return Plan(self._fixed_samples, np.searchsorted(self.outputs, nodes))
@@ -223,7 +236,7 @@ class MAGNN(Encoder):
 
     def forward(self, plan: Plan) -> Tensor:
         rows = (ops.dropout(project(), self.config.dropout, self.training) for project in self.projection)
-        h = dict(zip(self.reads, rows, strict=True))
+        h = {each: traced(self.graph.nodes_of(each), x) for each, x in zip(self.reads, rows, strict=True)}
         for layer, samples in zip(self.layers[:-1], plan.samples, strict=False):
             h |= {each: ops.elu(out) for each, out in layer(samples, h).items()}
         return ops.take_rows(torch.cat(list(self.layers[-1](plan.samples[-1], h).values())), plan.outputs)
@@ -257,7 +270,7 @@ class MAGNN(Encoder):
             if hidden is not None:
                 visible = ~_crosses(self.graph, path, walks, hidden)
                 owners, walks = owners[visible], walks[visible]
-            return Sample.of(owners, walks, len(nodes))
+            return Sample.of(owners, walks, nodes + self.graph.offsets[path[0].head])
 
         wanted = [np.arange(self.graph.total_nodes)] * (self.config.layers - 1) + [outputs]
         return [

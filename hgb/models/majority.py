@@ -6,6 +6,7 @@ from hgb.core.config import Training
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.fixed import FixedRows
+from hgb.tasks.graph_classification import GraphClassification
 from hgb.tasks.node_classification import NodeClassification
 
 
@@ -19,6 +20,6 @@ def build(problem: Problem, config: Training) -> FixedRows:
 SPEC = ModelSpec(
     name="majority",
     summary="Floor: the most frequent training class",
-    configs={NodeClassification.name: Training},
+    configs={NodeClassification.name: Training, GraphClassification.name: Training},
     build=build,
 )

@@ -7,8 +7,9 @@ from hgb.core.config import Dropout, Hidden, Layers, LearningRate, Training
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.projection import FeatureMap
+from hgb.nn.trace import traced
 from hgb.tasks.node_classification import NodeClassification
 
 
@@ -29,11 +30,14 @@ class MLP(Encoder):
         self.projection = FeatureMap(graph.features[target], graph.num_nodes[target], self.width)
         self.layers = nn.ModuleList(nn.Linear(self.width, self.width) for _ in range(config.layers - 1))
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(layer) for layer in self.layers]
+
     def forward(self, plan: Array) -> Tensor:
         h = ops.take_rows(self.projection(), plan - self.first_node)
         for layer in self.layers:
-            h = layer(ops.elu_dropout(h, self.dropout, self.training))
-        return ops.elu_dropout(h, self.dropout, self.training)
+            h = layer(traced(plan, ops.elu_dropout(h, self.dropout, self.training)))
+        return traced(plan, ops.elu_dropout(h, self.dropout, self.training))
 
 
 SPEC = ModelSpec(

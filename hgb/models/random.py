@@ -7,6 +7,7 @@ from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.decoders import PairDecoder
 from hgb.nn.fixed import FixedRows
+from hgb.tasks.graph_classification import GraphClassification
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
@@ -23,6 +24,10 @@ def build(problem: Problem, config: Training) -> FixedRows:
 SPEC = ModelSpec(
     name="random",
     summary="Floor: random classes or scores",
-    configs={NodeClassification.name: Training, LinkPrediction.name: LinkBatches},
+    configs={
+        NodeClassification.name: Training,
+        LinkPrediction.name: LinkBatches,
+        GraphClassification.name: Training,
+    },
     build=build,
 )

@@ -28,9 +28,10 @@ from hgb.core.config import (
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.edges import merged_edges, typed_edges
-from hgb.nn.encoder import BlockEncoder
+from hgb.nn.encoder import BlockEncoder, Transform
 from hgb.nn.init import RELU_GAIN, linear_default, uniform, xavier_uniform
 from hgb.nn.projection import TypeProjection
+from hgb.nn.trace import traced
 from hgb.nn.typed import relation_rows, typed_linear
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
@@ -130,25 +131,30 @@ class RGCN(BlockEncoder):
     def __init__(self, problem: Problem, config: Config | LinkConfig) -> None:
         graph, depth = problem.graph, config.layers + 1
         if isinstance(config, LinkConfig):
-            edges, reads = merged_edges(graph), set(graph.num_nodes)
+            edges, reads = merged_edges(graph), [set(graph.num_nodes)] * (depth + 1)
         else:
             graph = two_way(graph).graph if config.reverse_edges else graph
-            edges, reads = typed_edges(graph), set(problem.task.embedded_types)
+            edges, reads = typed_edges(graph), [set(problem.task.embedded_types)]
             for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
-                reads = {relation.head for relation in graph.edges if relation.tail in reads}
-        unused = graph.num_nodes.keys() - reads
+                reads.insert(0, {relation.head for relation in graph.edges if relation.tail in reads[0]})
+        unused = graph.num_nodes.keys() - reads[0]
         super().__init__(
             TypeProjection(graph, config.hidden, linear_default, unused=unused), edges, depth, config
         )
-        self.reads = reads
+        self.reads, types = reads[0], graph.node_types()
+        self.matters = [np.array([name in each for name in graph.num_nodes])[types] for each in reads]
         self.config, self.width = config, problem.task.output_width(config.hidden)
         widths = [config.hidden] * config.layers + [self.width]
         self.layers = nn.ModuleList(RelationalConvolution(edges.num_types, width, config) for width in widths)
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(layer.get_submodule("relation")) for layer in self.layers[:-1]]
+
     def forward(self, plan: ops.Plan) -> Tensor:
         h, rate = self.inputs(plan), self.config.dropout
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
-            h = layer(block, ops.dropout(h.relu(), rate, self.training) if index else h)
+            x = ops.dropout(h.relu(), rate, self.training) if index else h
+            h = layer(block, traced(plan.inputs, x, self.matters[index]))
         h = plan.pick(h)
         return ops.dropout(h, rate, self.training) if isinstance(self.config, LinkConfig) else h
 

@@ -22,10 +22,11 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.edges import typed_edges
-from hgb.nn.encoder import BlockEncoder
+from hgb.nn.encoder import BlockEncoder, Transform
 from hgb.nn.init import linear_default
 from hgb.nn.projection import TypeProjection
 from hgb.nn.seeding import run_random
+from hgb.nn.trace import traced
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.random_walks import random_edges
 from hgb.walks.relations import two_way
@@ -74,13 +75,17 @@ class RSHN(BlockEncoder):
             linear_default(config.hidden, config.hidden) for _ in range(config.layers)
         )
 
+    def transforms(self) -> list[Transform]:
+        return Transform.each_of(self.weights)
+
     def forward(self, plan: ops.Plan) -> Tensor:
-        h, offsets = self.inputs(plan), self.offset(self._relation_embeddings())[:, None]
+        h = traced(plan.inputs, self.inputs(plan))
+        offsets = self.offset(self._relation_embeddings())[:, None]
         for weight, block in zip(self.weights, plan.blocks, strict=True):
             z = ops.matmul(h, weight)
             received = ops.neighbour_sum(block, z[:, None]) - ops.neighbour_sum(block.from_types, offsets)
             h = (z[: block.num_destinations] + received.squeeze(1)).tanh()
-            h = ops.dropout(h, self.dropout, self.training)
+            h = ops.dropout(traced(plan.inputs, h), self.dropout, self.training)
         return plan.pick(h)
 
     def _relation_embeddings(self) -> Tensor:

@@ -17,10 +17,11 @@ from hgb.core.graph import Array, Features, Graph
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
-from hgb.nn.encoder import Encoder
+from hgb.nn.encoder import Encoder, Transform
 from hgb.nn.init import RELU_GAIN, uniform, xavier_uniform
 from hgb.nn.projection import FeatureMatrix
 from hgb.nn.seeding import run_random
+from hgb.nn.trace import traced
 from hgb.tasks.node_classification import NodeClassification
 from hgb.walks.metapaths import MetaPath, choose_metapaths
 from hgb.walks.propagation import all_paths, by_type_pair, mean_steps, others_labels
@@ -168,6 +169,9 @@ class SeHGNN(Encoder):
             nn.LayerNorm(self.width, elementwise_affine=False) if config.residual_blocks else norm,
         )
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(layer) for layer in self.layers]
+
     def plan(self, nodes: Array) -> Array:
         return nodes - self.first_node
 
@@ -186,8 +190,8 @@ class SeHGNN(Encoder):
         ]
         x = inputs = ops.dropout(torch.stack(projected, dim=1), self.config.input_dropout, self.training)
         for layer in self.layers:
-            x = dropped(layer(x))
-        h = self.join(self.attention(x).flatten(1))
+            x = dropped(layer(traced(nodes + self.first_node, x)))
+        h = self.join(traced(nodes + self.first_node, self.attention(x)).flatten(1))
         h = dropped(self.activation(h if self.own is None else h + self.own(inputs[:, 0])))
         for block in self.blocks:
             h = h + dropped(block(h)) if self.config.residual_blocks else dropped(block(h))

@@ -25,8 +25,9 @@ from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.nn.attention import EdgeTypeTerm, GraphAttention
 from hgb.nn.edges import merged_edges
-from hgb.nn.encoder import BlockEncoder
+from hgb.nn.encoder import BlockEncoder, Transform
 from hgb.nn.projection import TypeProjection
+from hgb.nn.trace import traced
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
@@ -85,6 +86,9 @@ class SimpleHGN(BlockEncoder):
             for index, (heads, width) in enumerate(shapes)
         )
 
+    def transforms(self) -> list[Transform]:
+        return [Transform(layer, heads=self.config.heads) for layer in self.layers[:-1]]
+
 
 class NodeForm(SimpleHGN):
     emits_logits = True
@@ -97,7 +101,8 @@ class NodeForm(SimpleHGN):
         h, weights = self.inputs(plan), None
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
             drop = ops.elu_dropout if index else ops.dropout
-            h, weights = layer(block, drop(h.flatten(1), self.config.dropout, self.training), weights)
+            x = traced(plan.inputs, drop(h.flatten(1), self.config.dropout, self.training))
+            h, weights = layer(block, x, weights)
         logits = plan.pick(h.flatten(1))
         return nn.functional.normalize(logits) if self.config.l2_norm else logits
 
@@ -113,7 +118,8 @@ class LinkForm(SimpleHGN):
         h, weights = self.inputs(plan), None
         parts = [plan.pick(h)]
         for index, (layer, block) in enumerate(zip(self.layers, plan.blocks, strict=True)):
-            h, weights = layer(block, ops.dropout(h.flatten(1), self.config.dropout, self.training), weights)
+            x = traced(plan.inputs, ops.dropout(h.flatten(1), self.config.dropout, self.training))
+            h, weights = layer(block, x, weights)
             if index < self.config.layers:
                 h = ops.elu(h)
             parts.append(plan.pick(h.mean(dim=1)))

@@ -21,6 +21,18 @@ class Pretraining(NamedTuple):
     lr: float
 
 
+class Transform(NamedTuple):
+    """A parameter [..., in, out] that maps hidden features, or an `nn.Linear`'s weight."""
+
+    module: nn.Module
+    name: str = "weight"
+    heads: int = 1  # that lie side by side in its outputs
+
+    @classmethod
+    def each_of(cls, weights: nn.ParameterList) -> list["Transform"]:
+        return [cls(weights, str(index)) for index in range(len(weights))]
+
+
 class Encoder(nn.Module):
     """Embeds the nodes that a step asks for. Only `width` and `forward` are required."""
 
@@ -41,6 +53,10 @@ class Encoder(nn.Module):
     def forward(self, plan: Any) -> Tensor:
         """[nodes, width], in the order in which the plan was given the nodes."""
         raise NotImplementedError
+
+    def transforms(self) -> list[Transform]:
+        """The weights that Ortho-GConv acts on, first layer first. The output layer's is not among them."""
+        return []
 
     def own_decoder(self) -> PairDecoder | None:
         """For link prediction, a way to score pairs that replaces the `decoder` setting."""
@@ -84,6 +100,6 @@ class BlockEncoder(Encoder):
     def plan(self, nodes: Array) -> ops.Plan:
         return self.make_plan(self.edges, nodes, self.depth)
 
-    def inputs(self, plan: ops.Plan) -> Tensor:
-        """The projected features of the first block's sources."""
-        return ops.take_rows(self.projection(), plan.inputs)
+    def inputs(self, plan: ops.Plan, dropout: float = 0.0) -> Tensor:
+        """The projected features of the first block's sources. `dropout` acts before the projection."""
+        return ops.take_rows(self.projection(dropout), plan.inputs)

@@ -46,8 +46,8 @@ class FeatureMap(nn.Module):
         self.weight = init(self.features.width, width)
         self.bias = uniform(width, bound=max(self.features.width, 1) ** -0.5) if bias else None
 
-    def forward(self) -> Tensor:
-        rows = self.features(self.weight)
+    def forward(self, dropout: float = 0.0) -> Tensor:
+        rows = self.features(self.weight, dropout)
         return rows if self.bias is None else rows + self.bias
 
 
@@ -59,7 +59,7 @@ class Zeros(nn.Module):
         self.shape = count, width
         self.register_buffer("zero", torch.zeros(()), persistent=False)
 
-    def forward(self) -> Tensor:
+    def forward(self, dropout: float = 0.0) -> Tensor:
         return self.zero.expand(self.shape)
 
 
@@ -80,6 +80,6 @@ class TypeProjection(nn.Module):
             for node_type, count in graph.num_nodes.items()
         )
 
-    def forward(self) -> Tensor:
+    def forward(self, dropout: float = 0.0) -> Tensor:
         """One row per node, by global id."""
-        return torch.cat([project() for project in self.maps])
+        return torch.cat([project(dropout) for project in self.maps])

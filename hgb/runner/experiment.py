@@ -12,12 +12,13 @@ from typing import Any
 
 import torch
 
-from hgb.core.config import resolve
+from hgb.core.config import Training, resolve
 from hgb.core.errors import HGBError
 from hgb.core.features import feature_inputs
 from hgb.core.result import Result, make_result
 from hgb.core.spec import ModelSpec
 from hgb.datasets import Dataset, load_dataset
+from hgb.datasets.load import split_for_seed
 from hgb.evaluation import Evaluator
 from hgb.models import find_model, require_task
 from hgb.runner.folder import RunFolder
@@ -40,24 +41,23 @@ def run(
 ) -> Result:
     """Train and test `model` with seeds 0 to `seeds` - 1, and return the result document.
 
-    `settings` override the model's preset for the dataset. If `out` is given, that folder receives
+    On a set with several splits, seed k takes split k. `settings` override the model's preset for the
+    dataset; `{"ortho": True}` turns Ortho-GConv on. If `out` is given, that folder receives
     result.json, and each seed's predictions and model, as soon as the seed ends.
     """
     if seeds < 1:
         raise HGBError(f"A run needs at least 1 seed, but got {seeds}.")
     spec = find_model(model) if isinstance(model, str) else model
     hardware = Hardware.choose(device, backend)
-    data = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
-    require_task(spec, data.task.name)
-    preset = spec.presets.get(data.official_name or "", {})
-    config = resolve(spec.configs[data.task.name], preset, settings or {})
-    inputs = feature_inputs(data.graph, config.features)
-    evaluator = Evaluator(data)
-    folder = None if out is None else RunFolder(Path(out), data.name, overwrite)
+    whole = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    config = configure(spec, whole, settings or {})
+    inputs = feature_inputs(whole.graph, config.features)
+    folder = None if out is None else RunFolder(Path(out), whole.name, overwrite)
 
     runs: list[dict[str, Any]] = []
     for seed in range(seeds):
-        started = time.perf_counter()
+        data = split_for_seed(whole, seed)
+        evaluator, started = Evaluator(data), time.perf_counter()
         problem = data.problem(seed)
         predict, history = fit(spec, problem, config, seed, hardware)
         predicted = predict(data.queries)
@@ -67,6 +67,7 @@ def run(
             inputs = {each: source if each in encoder.reads else "unused" for each, source in inputs.items()}
         record = {
             "seed": seed,
+            "split": data.split,
             "test": evaluator.score(predicted)
             | (evaluator.rank_all_tails(score_tails) if score_tails else {}),
             "valid": problem.task.score(problem.valid, predict(problem.valid.queries)),
@@ -89,6 +90,7 @@ def run(
             dataset=data.name,
             fingerprint=data.fingerprint,
             model=spec.name,
+            variant="ortho" if config.ortho else None,
             runs=runs,
             config=config.model_dump(mode="json"),
             provenance=_provenance(data, inputs, hardware),
@@ -98,6 +100,17 @@ def run(
         log.info("Seed %d: %d epochs in %.1f s", seed, record["epochs"], record["seconds"])
         del predict, score_tails, encoder  # or two models would be in memory while the next seed trains
     return result
+
+
+def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Training:
+    """The model's defaults, changed by its preset for the dataset and then by `settings`."""
+    require_task(spec, data.task.name)
+    kind, preset = spec.configs[data.task.name], spec.presets.get(data.official_name or "", {})
+    config, plain = resolve(kind, preset, settings), resolve(kind, preset)
+    changed = [key for key, value in config if key.startswith("ortho_") and value != getattr(plain, key)]
+    if changed and not config.ortho:
+        log.warning("%s has no effect without --ortho.", changed[0])
+    return config
 
 
 def _provenance(data: Dataset, inputs: dict[str, str], hardware: Hardware) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from hgb.core.config import Training, resolve
 from hgb.core.errors import FileFormatError
 from hgb.core.spec import ModelSpec
-from hgb.datasets import Dataset
+from hgb.datasets import Dataset, load_dataset
 from hgb.models import find_model
 from hgb.training.fit import Hardware, Predictor, build
 
@@ -23,6 +23,7 @@ def save_model(path: Path, predict: Predictor, spec: ModelSpec, config: Training
         "config": config.model_dump(mode="json"),
         "seed": predict.seed,
         "dataset": data.name,
+        "split": data.split,
         "dataset_fingerprint": data.fingerprint,
     }
     weights = {name: value.contiguous() for name, value in predict.pipeline.state_dict().items()}
@@ -41,6 +42,8 @@ def load_model(path: Path, data: Dataset, hardware: Hardware) -> Predictor:
         raise FileFormatError(
             str(path), None, f"trained on {header['dataset']}, which differs from {data.name}."
         )
+    if header.get("split") != data.split:
+        data = load_dataset(f"{data.name}:{header['split']}")
     spec, seed = find_model(header["model"]), header["seed"]
     config = resolve(spec.configs[data.task.name], header["config"])
     with hardware.seeded(seed):

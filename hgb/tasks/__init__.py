@@ -5,6 +5,7 @@ Beside `split` and `score`, a task says how a dataset stores, hashes, renames an
 
 from typing import TypeAlias
 
+from hgb.tasks.graph_classification import GraphClassification
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 
@@ -12,4 +13,5 @@ AnyTask: TypeAlias = NodeClassification | LinkPrediction
 TASKS: dict[str, type[AnyTask]] = {
     NodeClassification.name: NodeClassification,
     LinkPrediction.name: LinkPrediction,
+    GraphClassification.name: GraphClassification,
 }

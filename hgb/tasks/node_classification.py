@@ -22,11 +22,15 @@ class NodeClassification:
     """
 
     name: ClassVar[str] = "node_classification"
-    metrics: ClassVar[tuple[str, ...]] = ("macro_f1", "micro_f1")
 
     target: str
     classes: tuple[str, ...]
     multi_label: bool
+    with_accuracy: bool = False  # Micro-F1 again, under the name that a set's published figures use
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (*(["accuracy"] if self.with_accuracy else []), "macro_f1", "micro_f1")
 
     @property
     def embedded_types(self) -> frozenset[str]:
@@ -45,7 +49,8 @@ class NodeClassification:
         return Split(graph, labelled.take(np.sort(train)), labelled.take(np.sort(valid)))
 
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
-        return (f1_scores if self.multi_label else single_label_f1_scores)(truth.targets, predicted)
+        scores = (f1_scores if self.multi_label else single_label_f1_scores)(truth.targets, predicted)
+        return {"accuracy": scores["micro_f1"], **scores} if self.with_accuracy else scores
 
     def output_width(self, hidden: int) -> int:
         return len(self.classes)
@@ -57,7 +62,7 @@ class NodeClassification:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(fields["target"], tuple(fields["classes"]), fields["multi_label"])
+        return cls(fields["target"], tuple(fields["classes"]), fields["multi_label"], fields["with_accuracy"])
 
     def identity(self, graph: Graph) -> list[int]:
         """The task without its names, for the dataset's fingerprint."""

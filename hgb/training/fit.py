@@ -9,15 +9,16 @@ import torch
 from hgb import ops
 from hgb.core.config import Training
 from hgb.core.errors import HGBError
-from hgb.core.features import select_features
+from hgb.core.features import row_normalised, select_features
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
 from hgb.ops.backends import choose_backend
+from hgb.tasks.graph_classification import GraphClassification
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.tasks.node_classification import NodeClassification
 from hgb.training.links import LinkPipeline
-from hgb.training.loop import History, train
+from hgb.training.loop import History, Watch, train
 from hgb.training.memory import reusing_memory
 from hgb.training.nodes import NodePipeline
 from hgb.training.pipeline import Pipeline
@@ -25,6 +26,7 @@ from hgb.training.pipeline import Pipeline
 _PIPELINES: dict[str, Callable[..., Pipeline]] = {
     NodeClassification.name: NodePipeline,
     LinkPrediction.name: LinkPipeline,
+    GraphClassification.name: NodePipeline,
 }
 
 
@@ -73,15 +75,27 @@ class Predictor:
 
 def build(spec: ModelSpec, problem: Problem, config: Training, hardware: Hardware) -> Pipeline:
     """The untrained pipeline: selected features -> encoder -> decoder -> loss."""
-    problem = replace(problem, graph=select_features(problem.graph, config.features))
-    return _PIPELINES[problem.task.name](spec.build(problem, config), problem, config).to(hardware.device)
+    graph = select_features(problem.graph, config.features)
+    problem = replace(problem, graph=row_normalised(graph) if config.row_normalise else graph)
+    encoder = spec.build(problem, config)
+    if config.ortho and not encoder.transforms():
+        raise HGBError(
+            f"{spec.name} has no hidden feature transform with these settings, so Ortho-GConv has nothing to "
+            "act on. Leave out --ortho" + (", or add layers." if hasattr(config, "layers") else ".")
+        )
+    return _PIPELINES[problem.task.name](encoder, problem, config).to(hardware.device)
 
 
 def fit(
-    spec: ModelSpec, problem: Problem, config: Training, seed: int, hardware: Hardware
+    spec: ModelSpec,
+    problem: Problem,
+    config: Training,
+    seed: int,
+    hardware: Hardware,
+    watch: Watch | None = None,
 ) -> tuple[Predictor, History]:
     with hardware.seeded(seed):
         pipeline = build(spec, problem, config, hardware)
         with reusing_memory():
-            history = train(pipeline, config, f"{spec.name}, seed {seed}")
+            history = train(pipeline, config, f"{spec.name}, seed {seed}", watch)
     return Predictor(pipeline, hardware, seed), history

@@ -2,19 +2,25 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 from tqdm import tqdm
 
 from hgb.core.config import Training
 from hgb.core.errors import HGBError
 from hgb.nn.encoder import Encoder
+from hgb.training.ortho import Orthogonaliser
 from hgb.training.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
+
+# Sees the pipeline before training, and returns what to call after each epoch.
+Watch = Callable[[Pipeline], Callable[[], None]]
 
 
 @dataclass
@@ -56,19 +62,26 @@ class EarlyStopping:
         self.module.load_state_dict(self.weights)
 
 
-def train(pipeline: Pipeline, config: Training, label: str) -> History:
+def train(
+    pipeline: Pipeline,
+    config: Training,
+    label: str,
+    watch: Watch | None = None,
+) -> History:
     """Train until validation stops improving, and leave the best weights in place."""
+    ortho = Orthogonaliser(pipeline.encoder, config)
+    after_epoch = watch(pipeline) if watch else None
     history, parameters = History(), list(pipeline.parameters())
     if not parameters:
         return history
     encoder = pipeline.train().encoder
-    _pretrain(encoder, label)
+    _pretrain(encoder, label, ortho)
     optimiser = encoder.optimiser(parameters, config)
     schedule = encoder.schedule(optimiser, config)
     stopping, steps = EarlyStopping(pipeline, config.patience), 0
 
     def validate() -> None:
-        with torch.no_grad():
+        with torch.no_grad(), parametrize.cached():
             costs = pipeline.eval().validation_costs()
         if stopping.improved(costs):
             history.best_epoch = history.epochs
@@ -80,7 +93,7 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
         while history.epochs < config.epochs and not stopping.exhausted:
             history.epochs += 1
             started = time.perf_counter()
-            for loss in encoder.own_losses() or pipeline.training_losses():
+            for loss in ortho.regularised(encoder.own_losses() or pipeline.training_losses()):
                 _step(optimiser, loss)
                 steps += 1
                 if config.validate_every and steps % config.validate_every == 0:
@@ -93,12 +106,15 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
                 history.epoch_seconds.append(time.perf_counter() - started)
             if schedule:
                 schedule.step()
+            if after_epoch:
+                after_epoch()
             best = ", ".join(f"{abs(cost):.4f}" for cost in stopping.best.flat)
             progress.set_postfix_str(f"best validation {config.stop_on} {best}", refresh=False)
             progress.update()
     if config.validate_every and steps % config.validate_every:
         validate()  # the steps since the last check count too
     stopping.restore()
+    ortho.fold()
     if history.diverged_epoch:
         logger.warning(
             "%s diverged in epoch %d. Its best earlier weights are used.", label, history.diverged_epoch
@@ -106,12 +122,13 @@ def train(pipeline: Pipeline, config: Training, label: str) -> History:
     return history
 
 
-def _pretrain(encoder: Encoder, label: str) -> None:
+def _pretrain(encoder: Encoder, label: str, ortho: Orthogonaliser) -> None:
     phase = encoder.pretraining()
     if phase is None:
         return
     optimiser = torch.optim.Adam(encoder.parameters(), phase.lr, fused=True)
-    for loss in tqdm(phase.losses, f"{label}, pretraining", phase.steps, leave=False, disable=None):
+    losses = ortho.regularised(phase.losses)
+    for loss in tqdm(losses, f"{label}, pretraining", phase.steps, leave=False, disable=None):
         _step(optimiser, loss)
 
 

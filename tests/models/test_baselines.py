@@ -46,7 +46,7 @@ def test_magnn_encodes_each_instance(encoder):
     encoded = (means @ layer.weight).view(3, 2, 3) if encoder == "linear" else means[:, None]
     shares = torch.nn.functional.leaky_relu((encoded * layer.vector).sum(2), config.slope).softmax(0)
     expected = torch.nn.functional.elu((shares[:, :, None] * encoded).sum(0).flatten())
-    got = layer(magnn.Sample.of(np.zeros(3, int), walks, 2), h, None)
+    got = layer(magnn.Sample.of(np.zeros(3, int), walks, np.arange(2)), h, None)
     torch.testing.assert_close(got, torch.stack([expected, torch.zeros(6)]))
 
 

@@ -35,6 +35,8 @@ class Report:
     relations: list[Row]
     added_self_loops: int | None = None
     splits: list[Row] = field(default_factory=list)
+    split: int | None = None  # the one that was audited, if there are several
+    fixed_validation: bool = False
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -60,6 +62,8 @@ def audit_dataset(name_or_path: str | os.PathLike[str]) -> Report:
         relations=relations,
         added_self_loops=self_loops,
         splits=_splits(dataset, test),
+        split=dataset.split,
+        fixed_validation=dataset.validates is not None,
         findings=[_accepted(name_or_path), *findings],
     )
 
@@ -83,7 +87,7 @@ def _credits(spec: DatasetSpec) -> Row:
     return {
         "official_name": spec.name,
         "description": spec.description,
-        "sources": list(spec.archives),
+        "sources": list(spec.archives or spec.file_bases),
         "terms": spec.terms,
         "cite": spec.cite,
     }

@@ -1,11 +1,11 @@
-"""The registered datasets. registry.json holds everything that is particular to one of them."""
+"""The registered datasets. The JSON files here hold everything that is particular to one of them."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Origin: TypeAlias = Literal["official", "unverified", "synthetic", "user"]
 
@@ -19,13 +19,17 @@ class DatasetSpec:
     terms: str
     node_types: Mapping[str, int]  # name: count, in id order
     relations: Mapping[str, int]  # head-name-tail: count, in id order
-    classes: Sequence[str] = ()
+    classes: Sequence[str] = ()  # in JSON, their number if they have no names
+    format: str = "hgb"  # or a reader of hgb.datasets.formats
+    splits: int = 1  # fixed splits, or folds
+    like: str | None = None  # the set whose entry this one changes, and whose files it shares
     test_links: int | None = None
     cite: str | None = None
     fingerprint: str | None = None  # None where only the files' hashes are known
     generator: str | None = None  # a function of hgb.datasets.synthetic, in place of files
     archives: Sequence[str] = ()
     file_bases: Sequence[str] = ()  # addresses of folders that serve each file
+    split_base: str | None = None  # the address that serves the .npz files in their place
     manual: str | None = None  # a page from which a person can download it
     files: Mapping[str, str | None] = field(default_factory=dict)  # name: SHA-256, or None if not known
     test_labels: str | None = None  # see releases.test_labels_digest
@@ -38,5 +42,10 @@ class DatasetSpec:
 
 @cache
 def registry() -> Mapping[str, DatasetSpec]:
-    entries = json.loads(files("hgb.datasets").joinpath("registry.json").read_text(encoding="utf-8"))
+    entries: dict[str, dict[str, Any]] = {}
+    for group in ("heterogeneous", "citations", "web_pages", "graphs"):
+        for name, entry in json.loads(files(__name__).joinpath(f"{group}.json").read_bytes()).items():
+            if isinstance(entry.get("classes"), int):
+                entry["classes"] = [f"class{index}" for index in range(entry["classes"])]
+            entries[name] = entries.get(entry.get("like"), {}) | entry
     return {name: DatasetSpec(name=name, **entry) for name, entry in entries.items()}

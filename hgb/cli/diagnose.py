@@ -1,0 +1,71 @@
+"""`hgb diagnose`"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hgb.cli.options import training_options
+from hgb.core.errors import HGBError
+
+
+@click.command()
+@training_options
+@click.option("--depths", metavar="L,L,...", help="Values of the layers setting.  [default: 2,4,8]")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="The one seed.")
+def diagnose(
+    model: str,
+    dataset: str,
+    settings: dict[str, Any],
+    backend: str | None,
+    device: str,
+    out: Path,
+    overwrite: bool,
+    as_json: bool,
+    depths: str | None,
+    seed: int,
+) -> None:
+    """Plot signal, gradients, smoothness and validation score by depth, with and without Ortho-GConv."""
+    from hgb.datasets.load import load_dataset, split_for_seed
+    from hgb.models import find_model
+    from hgb.runner import diagnosis
+    from hgb.runner.diagnosis_plot import plot_diagnosis
+    from hgb.training.fit import Hardware
+
+    try:
+        layers = None if depths is None else [int(each) for each in depths.split(",")]
+    except ValueError:
+        raise HGBError(
+            f"--depths takes whole numbers between commas, as in 2,4,8, but got {depths!r}."
+        ) from None
+    document, picture = out / "diagnosis.json", out / "diagnosis.png"
+    if not overwrite and (document.exists() or picture.exists()):
+        raise HGBError(f"{out} already holds a diagnosis. Choose another folder, or pass --overwrite.")
+    spec, hardware = find_model(model), Hardware.choose(device, backend)
+    data = split_for_seed(load_dataset(dataset), seed)
+    out.mkdir(parents=True, exist_ok=True)
+
+    found = diagnosis.diagnose(spec, data, layers, settings, seed, hardware)
+    text = json.dumps(found, indent=2, allow_nan=False)
+    document.write_text(text + "\n", encoding="utf-8")
+    plot_diagnosis(found, picture)
+    click.echo(text if as_json else _table(found))
+    click.echo(f"\nSaved {picture} and {document}", err=as_json)
+
+
+def _table(found: dict[str, Any]) -> str:
+    from tabulate import tabulate
+
+    rows = [
+        [
+            run["depth"],
+            "ortho" if run["ortho"] else "plain",
+            run["trained"]["magnification"],
+            run["trained"]["smoothness"],
+            100 * run["valid"][found["metric"]],
+        ]
+        for run in found["runs"]
+    ]
+    headers = ["depth", "variant", "magnification", "smoothness", f"validation {found['metric']}"]
+    return tabulate(rows, headers, floatfmt=".3g", missingval="-")

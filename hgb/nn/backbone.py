@@ -1,0 +1,74 @@
+"""What the deep convolutional networks of the Ortho-GConv paper share."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+
+from hgb import ops
+from hgb.core.config import BlockTraining, Dropout, Hidden, Layers, OrthoSteps, Training
+from hgb.core.graph import Graph
+from hgb.nn.encoder import BlockEncoder
+from hgb.nn.init import uniform
+from hgb.nn.ortho import orthogonalised
+from hgb.nn.projection import TypeProjection
+
+
+class BackboneConfig(BlockTraining):
+    layers: Layers = 2
+    hidden: Hidden = 64
+    dropout: Dropout = 0.5
+    directed: bool = Field(False, description="a node gathers only from the tails of its own edges")
+    hidden_decay: float = Field(1.0, ge=0, description="share of weight_decay that the hidden layers get")
+    ortho_input_steps: OrthoSteps = Field(
+        0, description="Newton steps on the input weight, once at the start; code form only"
+    )
+
+
+class Backbone(BlockEncoder):
+    emits_logits = True
+    layers: nn.Module  # the hidden ones
+
+    def __init__(
+        self, graph: Graph, projection: TypeProjection, depth: int, width: int, config: BackboneConfig
+    ) -> None:
+        super().__init__(projection, normalised_adjacency(graph, config.directed), depth, config)
+        self.config, self.width = config, width
+
+    def orthogonalise_inputs(self, transposed: bool = False) -> None:
+        config = self.config
+        if config.ortho and config.ortho_form == "code" and config.ortho_steps and config.ortho_input_steps:
+            for each in self.projection.maps:
+                weight = each.get_parameter("weight").detach()
+                weight = weight.T if transposed else weight
+                weight.copy_(orthogonalised(weight, config.ortho_input_steps, "code"))
+
+    def dropped(self, h: Tensor) -> Tensor:
+        return ops.dropout(h, self.config.dropout, self.training)
+
+    def optimiser(self, parameters: list[nn.Parameter], config: Training) -> Optimizer:
+        hidden, decay = set(self.layers.parameters()), config.weight_decay * self.config.hidden_decay
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in parameters if each not in hidden]},
+            {"params": list(self.layers.parameters()), "weight_decay": decay},
+        ]
+        return Adam(groups, config.lr, weight_decay=config.weight_decay, fused=True)
+
+
+def normalised_adjacency(graph: Graph, directed: bool) -> ops.Block:
+    """D^(-1/2) (A + I) D^(-1/2), where D holds the row sums. A stored self loop counts beside I's."""
+    joined = graph.directed() if directed else graph.undirected()
+    matrix = joined.astype(np.float64) + sparse.eye_array(graph.total_nodes, format="csr")
+    scale = sparse.diags_array(matrix.sum(axis=1) ** -0.5)
+    return ops.Block.from_matrix((scale @ matrix @ scale).tocsr())
+
+
+def propagated(block: ops.Block, x: Tensor) -> Tensor:
+    return ops.neighbour_sum(block, x[:, None]).squeeze(1)
+
+
+def by_output_width(*shape: int) -> nn.Parameter:
+    return uniform(*shape, bound=shape[-1] ** -0.5)

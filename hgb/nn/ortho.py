@@ -1,0 +1,123 @@
+"""Ortho-GConv (Guo et al., AAAI 2022): a parametrisation that keeps a weight near orthogonal."""
+
+import torch
+from torch import Tensor, nn
+
+from hgb.core.config import MOST_ORTHO_STEPS
+from hgb.core.errors import HGBError
+from hgb.core.names import require_name
+
+RIDGE = 1e-5  # the code form adds it to the Gram matrix's diagonal
+
+
+class OrthoGConv(nn.Module):
+    """Pass it to `torch.nn.utils.parametrize.register_parametrization`, and add `penalty` to the loss.
+
+    `weight` is [..., in, out], or [..., out, in] if `transposed`, as `nn.Linear`'s is. Each matrix along
+    the leading axes is treated apart, and so is each of `heads` runs of outputs and of `groups` runs of
+    inputs. `beta=1` turns the hybrid initialisation off, and `steps=0` the bounding and Newton iteration.
+    """
+
+    identity: Tensor
+
+    def __init__(
+        self,
+        weight: Tensor,
+        *,
+        form: str = "code",
+        steps: int = 4,
+        beta: float = 0.4,
+        heads: int = 1,
+        groups: int = 1,
+        transposed: bool = False,
+    ) -> None:
+        super().__init__()
+        if not (0 <= steps <= MOST_ORTHO_STEPS and 0 < beta <= 1):
+            raise HGBError(
+                f"Ortho-GConv takes 0 to {MOST_ORTHO_STEPS} steps and a beta above 0 and up to 1, "
+                f"but got {steps} and {beta}."
+            )
+        if weight.ndim < 2:
+            raise HGBError(f"Ortho-GConv needs a matrix, but got a weight of shape {tuple(weight.shape)}.")
+        rows, columns = (weight.mT if transposed else weight).shape[-2:]
+        if min(heads, groups) < 1 or columns % heads or rows % groups:
+            raise HGBError(
+                f"Ortho-GConv cannot split {rows} inputs into {groups} groups and {columns} outputs into "
+                f"{heads} heads. Choose numbers that divide them."
+            )
+        self.form = require_name("Ortho-GConv form", form, ["paper", "code"])
+        self.steps, self.beta, self.heads, self.groups = steps, beta, heads, groups
+        self.transposed = transposed
+        self.register_buffer("identity", _identity(rows, columns, heads).to(weight), persistent=False)
+        self.scale = nn.Parameter(weight.new_ones((columns // heads,) * 2 if self.form == "code" else ()))
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        """What is stored for a given weight. The paper mixes the identity in here, once."""
+        return self._joined(self._mixed(weight)) if self.form == "paper" else weight
+
+    def forward(self, weight: Tensor) -> Tensor:
+        blocks = self._mixed(weight) if self.form == "code" else self._by_head(weight)
+        if self.steps:
+            blocks = orthogonalised(blocks.unflatten(-2, (self.groups, -1)), self.steps, self.form)
+            blocks = blocks.flatten(-3, -2)
+        return self._joined(blocks)
+
+    def penalty(self, weight: Tensor) -> Tensor:
+        """The regulariser without its lambda, for the weight that this parametrisation gave."""
+        blocks = self._by_head(weight)
+        if self.form == "code":
+            return (blocks.mT @ blocks - self.scale).square().sum()
+        gram = _smaller_gram(blocks)
+        return (gram - self.scale * _eye_like(gram)).square().sum()
+
+    def _by_head(self, weight: Tensor) -> Tensor:
+        """[..., heads, in, out / heads]"""
+        return (weight.mT if self.transposed else weight).unflatten(-1, (self.heads, -1)).transpose(-3, -2)
+
+    def _joined(self, blocks: Tensor) -> Tensor:
+        weight = blocks.transpose(-3, -2).flatten(-2)
+        return (weight.mT if self.transposed else weight).contiguous()
+
+    def _mixed(self, weight: Tensor) -> Tensor:
+        return torch.lerp(self.identity, self._by_head(weight), self.beta)
+
+
+def orthogonalised(matrices: Tensor, steps: int, form: str) -> Tensor:
+    """Spectral bounding, then `steps` of Newton's iteration towards (Q Q^T)^(-1/2) Q."""
+    q = matrices - matrices.mean(dim=-1, keepdim=True) if form == "code" else matrices
+    rows, columns = q.shape[-2:]
+    # A polynomial of Q Q^T times Q equals Q times that polynomial of Q^T Q, so the smaller one serves.
+    gram = _smaller_gram(q)
+    identity = _eye_like(gram)
+    if form == "code":
+        gram = gram + RIDGE * identity
+        bound = (gram.square().sum((-2, -1), keepdim=True) + max(rows - columns, 0) * RIDGE**2).sqrt()
+    else:
+        bound = q.square().sum((-2, -1), keepdim=True).clamp_min(1e-12)
+    # B <- (3 B - B^3 M) / 2 amplifies rounding errors. Carrying B M along gives the same B, and does not.
+    product = gram / bound
+    root = factor = 1.5 * identity - 0.5 * product
+    for _ in range(steps - 1):
+        product = product @ factor
+        factor = 1.5 * identity - 0.5 * (root @ product)
+        root = factor @ root
+    root = root * bound.rsqrt()
+    return root @ q if rows <= columns else q @ root
+
+
+def _smaller_gram(matrices: Tensor) -> Tensor:
+    rows, columns = matrices.shape[-2:]
+    return matrices @ matrices.mT if rows <= columns else matrices.mT @ matrices
+
+
+def _eye_like(square: Tensor) -> Tensor:
+    return torch.eye(square.shape[-1], dtype=square.dtype, device=square.device)
+
+
+def _identity(rows: int, columns: int, heads: int) -> Tensor:
+    """[heads, rows, columns / heads]. It repeats along the longer side, with singular values near 1."""
+    period = min(rows, columns)
+    ones = torch.arange(rows)[:, None] % period == torch.arange(columns) % period
+    blocks = ones.double().unflatten(1, (heads, -1)).transpose(0, 1)
+    repeats = blocks.sum((1, 2), keepdim=True) / min(blocks.shape[1:])
+    return blocks / repeats.sqrt()

@@ -1,0 +1,35 @@
+"""Lets `hgb diagnose` see a model's hidden states. At any other time it does nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+from torch import Tensor
+
+from hgb.core.graph import Array
+
+States = list[tuple[Array, Tensor]]
+
+_states: ContextVar[States | None] = ContextVar("states", default=None)
+
+
+def traced(nodes: Array, rows: Tensor, matters: Array | None = None) -> Tensor:
+    """Pass a hidden state through. Its rows belong to the first of `nodes`, which are global ids.
+
+    `matters` marks, by global id, the nodes whose state here can reach an output, if not all can.
+    """
+    if (states := _states.get()) is not None:
+        kept = np.arange(len(rows)) if matters is None else np.flatnonzero(matters[nodes[: len(rows)]])
+        states.append((nodes[kept], rows.detach().flatten(1)[kept]))
+    return rows
+
+
+@contextmanager
+def tracing() -> Iterator[States]:
+    states: States = []
+    token = _states.set(states)
+    try:
+        yield states
+    finally:
+        _states.reset(token)

@@ -1,0 +1,97 @@
+"""Measuring how signals and gradients pass through a model's layers."""
+
+from collections import defaultdict
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils import parametrize
+
+from hgb.core.graph import Array
+from hgb.nn.trace import States, tracing
+from hgb.training.pipeline import Pipeline
+
+MOST_NODES = 2000  # smoothness compares every pair
+
+
+def forward_signals(pipeline: Pipeline) -> dict[str, float | None]:
+    """Magnification and smoothness, on a fixed sample of the nodes that the task embeds."""
+    problem, encoder, was_training = pipeline.problem, pipeline.encoder, pipeline.training
+    nodes = _sample(problem.graph.nodes_of_types(problem.task.embedded_types))
+    with torch.no_grad(), parametrize.cached(), tracing() as states:
+        first, last = None, pipeline.eval().encoder(encoder.plan(nodes))
+    pipeline.train(was_training)
+    if states:
+        first, last = _first_and_last(states, nodes)
+    # In float64, since a deep model's states can be too small or too large to square in float32.
+    lengths = torch.linalg.vector_norm(last.double(), dim=1)
+    directions = functional.normalize(last.double(), eps=1e-300)
+    smoothness = 2 * torch.pdist(directions).sum() / len(last) ** 2
+    if first is None:
+        return {"magnification": None, "smoothness": _number(smoothness)}
+    before = torch.linalg.vector_norm(first.double(), dim=1)
+    return {
+        "magnification": _number((lengths / before)[before > 0].mean()),
+        "smoothness": _number(smoothness),
+    }
+
+
+class GradientLog:
+    """The norm of the loss's gradient at each hidden transform, as a mean over each epoch's steps.
+
+    Under Ortho-GConv it is the gradient at the weight that the layer uses, so that the two compare.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.steps: dict[str, list[float]] = defaultdict(list)
+        self.by_epoch: dict[str, list[float | None]] = {}
+        paths = {module: path for path, module in pipeline.encoder.named_modules()}
+        for module, name, _ in pipeline.encoder.transforms():
+            label = f"{paths[module]}.{name}".lstrip(".")
+            self.by_epoch[label] = []
+            if parametrize.is_parametrized(module, name):
+                ortho = module.get_submodule(f"parametrizations.{name}.0")
+                ortho.register_forward_hook(partial(self._watch, label))
+            else:
+                self._watch(label, module, (), getattr(module, name))
+
+    def end_epoch(self) -> None:
+        for label, epochs in self.by_epoch.items():
+            norms = self.steps.pop(label, None)
+            epochs.append(_number(fmean(norms)) if norms else None)
+
+    def _watch(self, label: str, _: object, __: object, weight: Tensor) -> None:
+        if weight.requires_grad:
+            weight.register_hook(lambda grad: self.steps[label].append(grad.double().norm().item()))
+
+
+def _first_and_last(states: States, wanted: Array) -> tuple[Tensor, Tensor]:
+    """The first and last state of each node that went through every layer."""
+    visits = np.bincount(np.concatenate([np.unique(nodes) for nodes, _ in states]))
+    deepest = np.flatnonzero(visits == visits.max())
+    chosen = np.intersect1d(wanted, deepest)
+    if len(chosen) == 0:  # as when whole graphs are wanted, and the states are their nodes'
+        chosen = _sample(deepest)
+
+    def earliest(ordered: States) -> Tensor:
+        missing, found, parts = chosen, [], []
+        for nodes, rows in ordered:
+            here, _, places = np.intersect1d(missing, nodes, return_indices=True)
+            if len(here):
+                missing = np.setdiff1d(missing, here)
+                found.append(here)
+                parts.append(rows[places])
+        return torch.cat(parts)[np.argsort(np.concatenate(found))]
+
+    return earliest(states), earliest(states[::-1])
+
+
+def _sample(nodes: Array) -> Array:
+    return np.sort(np.random.RandomState(0).permutation(nodes)[:MOST_NODES])
+
+
+def _number(value: Tensor | float) -> float | None:
+    return float(value) if np.isfinite(float(value)) else None
