@@ -1,24 +1,21 @@
 """The experiments of docs/ortho-results.md. Each prints its table in Markdown.
 
-    python benchmarks/ortho_gconv.py table2 --out runs/ortho
+    python benchmarks/ortho_gconv.py table2 --out runs/ortho.jsonl
 
-Every finished cell is kept in --out, so the same command resumes. `--kept` trains nothing, and shows
-what is there. Cells run side by side, on one thread each.
+Every finished run is a line of --out, so the same command resumes. A run is reused if its model, dataset,
+seed and all its settings are the same. `--kept` trains nothing, and shows what is there.
 """
 
 import argparse
 import csv
-import hashlib
-import json
 import os
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
-from statistics import fmean, pstdev
-from typing import NamedTuple
 
+from kept_runs import Cell, KeptRuns, score
 from tabulate import tabulate
+
+from hgb.core.config import Training
 
 PUBLISHED = Path(__file__).parents[1] / "baselines" / "ortho" / "published.csv"
 BACKBONES = ["gcn", "jknet", "gcnii"]
@@ -26,61 +23,14 @@ DATASETS = ["Cora", "CiteSeer", "Cornell-2020", "Texas", "Wisconsin"]
 DEPTHS = [2, 4, 8]
 SPLITS = 5
 MOST_EPOCHS, MOST_PATIENCE = 500, 100
-CANDIDATES = [(4, 0.4), (4, 0.1), (4, 0.9), (2, 0.1)]  # (T, beta); of equal scores the first wins
+# (T, beta); of equal scores the first wins. The paper's form starts from a looser bound, and needs about
+# twice the steps to come as near to orthogonal.
+CANDIDATES = {
+    "code": [(4, 0.4), (4, 0.1), (4, 0.9), (2, 0.1)],
+    "paper": [(8, 0.4), (8, 0.1), (8, 0.9), (4, 0.1)],
+}
+FORM = Training().ortho_form
 ORTHO = {"ortho": True}
-
-
-class Cell(NamedTuple):
-    model: str
-    dataset: str
-    seeds: int
-    settings: dict
-    tested: bool = True  # a cell that chooses something is never scored on test
-
-    def file(self, folder):
-        digest = hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()[:10]
-        return folder / f"{self.model}-{self.dataset}-{digest}.json"
-
-
-def train(cell, file):
-    import hgb
-    from hgb.models import find_model
-    from hgb.runner.experiment import configure
-    from hgb.training.fit import Hardware, fit
-
-    if cell.tested:
-        runs = hgb.run(cell.model, cell.dataset, seeds=cell.seeds, settings=cell.settings)["runs"]
-    else:
-        spec, data = find_model(cell.model), hgb.load_dataset(cell.dataset)
-        problem = data.problem(0)
-        predict, history = fit(spec, problem, configure(spec, data, cell.settings), 0, Hardware.choose())
-        valid = problem.task.score(problem.valid, predict(problem.valid.queries))
-        runs = [{"valid": valid, "epochs": history.epochs, "best_epoch": history.best_epoch}]
-    draft = file.with_suffix(".part")
-    draft.write_text(json.dumps({**cell._asdict(), "runs": runs}) + "\n")
-    draft.replace(file)
-
-
-class Store(NamedTuple):
-    folder: Path
-    workers: int
-    kept_only: bool
-
-    def runs(self, cells):
-        """By key, each cell's runs, or None if they are missing."""
-        files = {key: cell.file(self.folder) for key, cell in cells.items()}
-        missing = {file: cells[key] for key, file in files.items() if not file.exists()}
-        if missing and not self.kept_only:
-            with ProcessPoolExecutor(self.workers, get_context("spawn")) as pool:
-                list(pool.map(train, missing.values(), missing))
-        return {key: json.loads(f.read_text())["runs"] if f.exists() else None for key, f in files.items()}
-
-
-def score(runs, part="test", metric="micro_f1"):
-    if runs is None:
-        return "not run"
-    values = [100 * run[part][metric] for run in runs]
-    return f"{fmean(values):.1f}" + (f" ± {pstdev(values):.1f}" if len(values) > 1 else "")
 
 
 def show(rows, headers):
@@ -106,37 +56,43 @@ def pair(steps, beta):
     return {"ortho_steps": steps, "ortho_beta": beta}
 
 
-def choose(store, models=BACKBONES, depths=DEPTHS[1:], form="code"):
+def choose(kept, models=BACKBONES, depths=DEPTHS[1:], form=FORM):
     """By backbone and depth, the candidate with the best validation accuracy on Cora's split 0."""
-    found = store.runs(
+    found = kept.runs(
         {
             (model, depth, each): Cell(
                 model, "Cora", 1, capped(model, "Cora", depth, **ORTHO, **pair(*each), ortho_form=form), False
             )
-            for model, depth, each in product(models, depths, CANDIDATES)
+            for model, depth, each in product(models, depths, CANDIDATES[form])
         }
     )
     chosen, rows = {}, []
     for model, depth in product(models, depths):
-        runs = [found[model, depth, each] for each in CANDIDATES]
+        runs = [found[model, depth, each] for each in CANDIDATES[form]]
         if all(runs):
-            scores = [each[0]["valid"]["accuracy"] for each in runs]
-            chosen[model, depth] = CANDIDATES[scores.index(max(scores))]
+            scores = [each[0]["valid"] for each in runs]
+            chosen[model, depth] = CANDIDATES[form][scores.index(max(scores))]
         rows.append(
             [model, form, depth, *(score(each, "valid") for each in runs), chosen.get((model, depth))]
         )
-    show(rows, ["model", "form", "depth", *map(str, CANDIDATES), "chosen"])
+    show(rows, ["model", "form", "depth", *map(str, CANDIDATES[form]), "chosen"])
     return {key: pair(*value) for key, value in chosen.items()}
 
 
-def forms(store):
-    """Validation scores of both forms, with the same candidates for each."""
+def forms(kept):
+    """Validation scores of both forms, with the same budget for each."""
     for form in ("code", "paper"):
-        choose(store, ["gcn", "gcnii"], [8], form)
+        choose(kept, ["gcn", "gcnii"], [8], form)
     models, both = ["simple_hgn", "rgcn"], ["code", "paper"]
-    found = store.runs(
+    found = kept.runs(
         {
-            (model, form): Cell(model, "DBLP", 1, on_dblp(model, 2) | ORTHO | {"ortho_form": form}, False)
+            (model, form): Cell(
+                model,
+                "DBLP",
+                1,
+                on_dblp(model, 2) | ORTHO | {"ortho_form": form} | pair(*CANDIDATES[form][0]),
+                False,
+            )
             for model, form in product(models, both)
         }
     )
@@ -146,9 +102,9 @@ def forms(store):
     )
 
 
-def table2(store):
-    chosen, quoted = choose(store) | {(model, 2): {} for model in BACKBONES}, published()
-    found = store.runs(
+def table2(kept):
+    chosen, quoted = choose(kept) | {(model, 2): {} for model in BACKBONES}, published()
+    found = kept.runs(
         {
             (model, dataset, depth, ortho): Cell(
                 model,
@@ -169,9 +125,9 @@ def table2(store):
     show(rows, ["model", "depth", *DATASETS])
 
 
-def ablation(store):
+def ablation(kept):
     """Each part switched off in turn, and then the number of Newton steps, for GCN on Cora."""
-    chosen = choose(store, ["gcn"], [4]).get(("gcn", 4))
+    chosen = choose(kept, ["gcn"], [4]).get(("gcn", 4))
     if chosen is None:
         return
     whole = ORTHO | chosen
@@ -183,7 +139,7 @@ def ablation(store):
         "without the regulariser": whole | {"ortho_penalty": 0.0},
         **{f"T = {steps}": whole | {"ortho_steps": steps} for steps in (1, 2, 3, 4, 6, 8)},
     }
-    found = store.runs(
+    found = kept.runs(
         {
             name: Cell("gcn", "Cora", SPLITS, capped("gcn", "Cora", 4, **each))
             for name, each in variants.items()
@@ -193,9 +149,9 @@ def ablation(store):
     show(rows, ["gcn at depth 4", "validation", "test"])
 
 
-def graphs(store):
+def graphs(kept):
     folds, quoted = {"PROTEINS": 10, "DD": 3}, published()
-    found = store.runs(
+    found = kept.runs(
         {
             (dataset, ortho): Cell("graph_unet", dataset, count, {"patience": 20, "ortho": ortho})
             for (dataset, count), ortho in product(folds.items(), [False, True])
@@ -216,9 +172,9 @@ def on_dblp(model, depth):
     return {"layers": depth, **({"heads": 4, "hidden": 32} if model == "simple_hgn" else {})}
 
 
-def heterogeneous(store):
+def heterogeneous(kept):
     cases = list(product(["rgcn", "simple_hgn"], DEPTHS))
-    found = store.runs(
+    found = kept.runs(
         {
             (model, depth, ortho): Cell(model, "DBLP", 3, on_dblp(model, depth) | {"ortho": ortho})
             for (model, depth), ortho in product(cases, [False, True])
@@ -240,9 +196,9 @@ def main():
     parser.add_argument("--kept", action="store_true")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
     for name in arguments.experiments:
-        EXPERIMENTS[name](Store(arguments.out, arguments.workers, arguments.kept))
+        EXPERIMENTS[name](KeptRuns(arguments.out, arguments.workers, arguments.kept))
 
 
 if __name__ == "__main__":

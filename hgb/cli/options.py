@@ -29,7 +29,7 @@ _OPTIONS = [
 
 
 def training_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets --config, --epochs, --features and --set together, as `settings`."""
+    """The command gets --config, --epochs, --features, --ortho and --set together, as `settings`."""
 
     @wraps(command)
     def gathered(
@@ -43,7 +43,7 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
         from hgb.core.config import parse_assignments, read_settings
 
         settings = read_settings(config) if config else {}
-        flags = {"epochs": epochs, "features": features}
+        flags = {"epochs": epochs, "features": features, "ortho": others.pop("ortho", False) or None}
         settings |= {key: value for key, value in flags.items() if value is not None}
         out = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{uuid4().hex[:4]}")
         command(settings=settings | parse_assignments(assignments), out=out, **others)

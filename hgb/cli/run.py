@@ -25,12 +25,10 @@ def run(
     overwrite: bool,
     as_json: bool,
     seeds: int,
-    ortho: bool,
 ) -> None:
     """Train a model and score it on the test set."""
     from hgb import runner
 
-    settings |= {"ortho": True} if ortho else {}
     result = runner.run(
         model,
         dataset,

@@ -38,7 +38,7 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
         if path.exists():
             logger.info("Using the registered %s. For the local folder, write ./%s", name, text)
         return _load_registered(registry()[name])
-    if isinstance(name_or_path, str) and not path.exists():
+    if isinstance(name_or_path, str):
         named, _, split = text.rpartition(":")
         if name := find_name(named, registry()):
             return _load_split(registry()[name], split)

@@ -28,6 +28,7 @@ class Evaluator:
 
     def __init__(self, dataset: Dataset | str | os.PathLike[str]) -> None:
         self.dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+        self._by_name = not isinstance(dataset, Dataset)
         if self.dataset.defect is not None:
             raise HGBError(f"{self.dataset.name} can be audited, but not scored. {self.dataset.defect}")
         if heads := self.dataset.provenance.get("heads_without_negatives"):
@@ -45,6 +46,8 @@ class Evaluator:
         `predicted` holds class ids [nodes], for a multi-label set 0s and 1s [nodes, classes], or for links
         raw scores [pairs]. Its rows follow `dataset.queries`, unless `ids` gives those in another order.
         """
+        if ids is None and self._by_name:
+            self._require_one_split()
         return self._score(self._format.check(predicted, ids, self._answers.queries))
 
     def rank_all_tails(self, score_tails: ScoreTails) -> dict[str, float]:
@@ -61,6 +64,8 @@ class Evaluator:
         """The result document for one or more runs, each a prediction file or an array as for `score`."""
         if not runs:
             raise HGBError("There is nothing to evaluate. Give at least one prediction file or array.")
+        if sum(not isinstance(run, str | os.PathLike) for run in runs) > 1:
+            self._require_one_split()
         return self.result([self._run(run) for run in runs])
 
     def read_run(self, stream: IO[bytes], file: str) -> dict[str, Any]:
@@ -92,6 +97,15 @@ class Evaluator:
             raise FileFormatError(
                 file, None, f"{error.strerror}. Give one prediction file per run."
             ) from None
+
+    def _require_one_split(self) -> None:
+        """The splits' test sets can be of one size, so an array for another would get a wrong score."""
+        if self.dataset.splits > 1:
+            name = self.dataset.name
+            raise HGBError(
+                f"{name} has {self.dataset.splits} splits, and an array does not say which one it is for. "
+                f"Name it, as in Evaluator('{name}:0'), or give prediction files."
+            )
 
     def _split_field(self) -> dict[str, int]:
         return {} if self.dataset.split is None else {"split": self.dataset.split}

@@ -40,7 +40,7 @@ class Config(BackboneConfig):
     @model_validator(mode="after")
     def _layout_has_the_settings(self) -> Self:
         if self.layout == "hgb" and (self.directed or self.ortho_input_steps or self.hidden_decay != 1):
-            raise ValueError("directed, hidden_decay and ortho_input_steps need layout=guo")
+            raise ValueError("layout=hgb needs directed=false, hidden_decay=1 and ortho_input_steps=0")
         return self
 
 

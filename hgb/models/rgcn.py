@@ -142,7 +142,9 @@ class RGCN(BlockEncoder):
             TypeProjection(graph, config.hidden, linear_default, unused=unused), edges, depth, config
         )
         self.reads, types = reads[0], graph.node_types()
-        self.matters = [np.array([name in each for name in graph.num_nodes])[types] for each in reads]
+        first, last = (np.array([name in reads[at] for name in graph.num_nodes])[types] for at in (0, -2))
+        # Without a self term, a node's state reaches the output from some layers only.
+        self.matters = [first & last, *[np.zeros_like(last)] * (depth - 2), last]
         self.config, self.width = config, problem.task.output_width(config.hidden)
         widths = [config.hidden] * config.layers + [self.width]
         self.layers = nn.ModuleList(RelationalConvolution(edges.num_types, width, config) for width in widths)

@@ -46,6 +46,11 @@ class OrthoGConv(nn.Module):
                 f"{heads} heads. Choose numbers that divide them."
             )
         self.form = require_name("Ortho-GConv form", form, ["paper", "code"])
+        if self.form == "code" and steps and columns == heads:
+            raise HGBError(
+                "Ortho-GConv's code form centres each row, which leaves nothing of a block that is one "
+                "column wide. Use wider blocks, or the paper form."
+            )
         self.steps, self.beta, self.heads, self.groups = steps, beta, heads, groups
         self.transposed = transposed
         self.register_buffer("identity", _identity(rows, columns, heads).to(weight), persistent=False)

@@ -70,7 +70,10 @@ def _measure(
     def watch(pipeline: Pipeline) -> Callable[[], None]:
         gradients = GradientLog(pipeline)
         with hardware.seeded(seed):  # so that looking draws nothing from the training's random stream
-            run.update(at_start=forward_signals(pipeline), gradient_norms=gradients.by_epoch)
+            at_start = forward_signals(pipeline)
+        if pipeline.encoder.pretraining():  # until then its outputs are only placeholders
+            at_start = dict.fromkeys(at_start)
+        run.update(at_start=at_start, gradient_norms=gradients.by_epoch)
         return gradients.end_epoch
 
     predict, history = fit(spec, problem, config, seed, hardware, watch)

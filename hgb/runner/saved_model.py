@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from hgb.core.config import Training, resolve
 from hgb.core.errors import FileFormatError
 from hgb.core.spec import ModelSpec
-from hgb.datasets import Dataset, load_dataset
+from hgb.datasets import Dataset
 from hgb.models import find_model
 from hgb.training.fit import Hardware, Predictor, build
 
@@ -43,7 +43,10 @@ def load_model(path: Path, data: Dataset, hardware: Hardware) -> Predictor:
             str(path), None, f"trained on {header['dataset']}, which differs from {data.name}."
         )
     if header.get("split") != data.split:
-        data = load_dataset(f"{data.name}:{header['split']}")
+        cause = (
+            f"trained on {data.name}:{header['split']}, so it may have seen the test items of {data.title}."
+        )
+        raise FileFormatError(str(path), None, cause)
     spec, seed = find_model(header["model"]), header["seed"]
     config = resolve(spec.configs[data.task.name], header["config"])
     with hardware.seeded(seed):

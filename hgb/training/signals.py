@@ -42,7 +42,8 @@ def forward_signals(pipeline: Pipeline) -> dict[str, float | None]:
 class GradientLog:
     """The norm of the loss's gradient at each hidden transform, as a mean over each epoch's steps.
 
-    Under Ortho-GConv it is the gradient at the weight that the layer uses, so that the two compare.
+    Under Ortho-GConv it is taken at the weight that the layer uses, and without the regulariser's part,
+    which is alike in all layers and would hide how the task's differs.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -56,20 +57,25 @@ class GradientLog:
                 ortho = module.get_submodule(f"parametrizations.{name}.0")
                 ortho.register_forward_hook(partial(self._watch, label))
             else:
-                self._watch(label, module, (), getattr(module, name))
+                getattr(module, name).register_hook(partial(self._note, label))
 
     def end_epoch(self) -> None:
         for label, epochs in self.by_epoch.items():
             norms = self.steps.pop(label, None)
             epochs.append(_number(fmean(norms)) if norms else None)
 
-    def _watch(self, label: str, _: object, __: object, weight: Tensor) -> None:
-        if weight.requires_grad:
-            weight.register_hook(lambda grad: self.steps[label].append(grad.double().norm().item()))
+    def _watch(self, label: str, _: object, __: object, weight: Tensor) -> Tensor:
+        for_layer = weight.view_as(weight)  # the regulariser has already taken `weight` itself
+        if for_layer.requires_grad:
+            for_layer.register_hook(partial(self._note, label))
+        return for_layer
+
+    def _note(self, label: str, gradient: Tensor) -> None:
+        self.steps[label].append(gradient.double().norm().item())
 
 
-def _first_and_last(states: States, wanted: Array) -> tuple[Tensor, Tensor]:
-    """The first and last state of each node that went through every layer."""
+def _first_and_last(states: States, wanted: Array) -> tuple[Tensor | None, Tensor]:
+    """The first and last state of the nodes with the most states. One alone is only the last."""
     visits = np.bincount(np.concatenate([np.unique(nodes) for nodes, _ in states]))
     deepest = np.flatnonzero(visits == visits.max())
     chosen = np.intersect1d(wanted, deepest)
@@ -86,7 +92,7 @@ def _first_and_last(states: States, wanted: Array) -> tuple[Tensor, Tensor]:
                 parts.append(rows[places])
         return torch.cat(parts)[np.argsort(np.concatenate(found))]
 
-    return earliest(states), earliest(states[::-1])
+    return earliest(states) if visits.max() > 1 else None, earliest(states[::-1])
 
 
 def _sample(nodes: Array) -> Array:

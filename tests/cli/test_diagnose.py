@@ -82,3 +82,16 @@ def test_every_layered_model_shows_a_first_and_a_last_state(name, task):
     assert pruned == pytest.approx(full, rel=1e-4)
     assert pruned["magnification"] != pytest.approx(1)
     assert pruned["magnification"] > 0 and 0 < pruned["smoothness"] < 2
+
+
+def test_the_regulariser_is_no_part_of_the_gradient_norms(tmp_path):
+    def first_epoch(penalty):
+        printed = diagnose(tmp_path / penalty, "--depths", "2", "--json", "--set", f"ortho_penalty={penalty}")
+        return [norms[0] for norms in json.loads(printed.stdout)["runs"][1]["gradient_norms"].values()]
+
+    assert first_epoch("1") == pytest.approx(first_epoch("0"))
+
+
+@pytest.mark.parametrize(("name", "layers"), [("mlp", 1), ("rgcn", 1), ("rgcn", 3)])
+def test_no_magnification_is_given_without_a_first_and_a_last_state(name, layers):
+    assert forward_signals(untrained(name, NODES, layers=layers))["magnification"] is None

@@ -124,6 +124,7 @@ def test_ogbs_layout_loads(monkeypatch, saved):
         ("raw/edge", "0,1\n3,1\n2,4\n", r"edge\.csv\.gz.*not within 0 to 3"),
         ("raw/edge", "0,1\n", r"\[1\] edges"),
         ("raw/node-feat", "nan,1\n1,2\n3,4\n5,6\n", "not finite"),
+        ("raw/edge", "0,1\n3,1\n2,0\n#REF!,1\n", "#REF!"),
         ("raw/node-label", "0\n1\n2\n", "3 rows for 4 nodes"),
         ("raw/node-label", "0\n1\n2\n40\n", "class ids"),
         ("split/time/test", "2\n3\n", "repeat an id"),
@@ -197,13 +198,25 @@ def test_a_run_goes_through_the_splits_and_files_find_their_own(tmp_path):
     with pytest.raises(hgb.HGBError, match="missing 1 of the 20 test nodes of demo-graphs:2"):
         hgb.Evaluator("demo-graphs").evaluate(short)
 
-    predict = load_model(tmp_path / "model_3.safetensors", hgb.load_dataset("demo-graphs"), Hardware.choose())
+    with pytest.raises(hgb.HGBError, match="trained on demo-graphs:2"):
+        load_model(tmp_path / "model_3.safetensors", hgb.load_dataset("demo-graphs"), Hardware.choose())
     third = hgb.load_dataset("demo-graphs:2")
-    assert predict.pipeline.problem.train.queries.tolist() == third.problem(0).train.queries.tolist()
+    predict = load_model(tmp_path / "model_3.safetensors", third, Hardware.choose())
     assert hgb.Evaluator(third).score(predict(third.queries)) == result["runs"][2]["test"]
 
 
-def test_a_named_split_serves_every_seed():
+def test_an_array_is_scored_only_where_its_split_is_known():
+    data, zeros = hgb.load_dataset("demo-graphs"), np.zeros(20, int)
+    assert hgb.Evaluator(data).score(zeros) == hgb.Evaluator("demo-graphs:0").score(zeros)
+    with pytest.raises(hgb.HGBError, match="does not say which"):
+        hgb.Evaluator("demo-graphs").score(zeros)
+    with pytest.raises(hgb.HGBError, match="does not say which"):
+        hgb.Evaluator(data).evaluate(zeros, zeros)
+
+
+def test_a_named_split_serves_every_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo-graphs:4").mkdir()
     assert [run["split"] for run in hgb.run("majority", "demo-graphs:4", seeds=2)["runs"]] == [4, 4]
 
 

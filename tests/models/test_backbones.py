@@ -10,8 +10,9 @@ from torch.nn.functional import batch_norm, elu
 from hgb.core.graph import Graph, Relation
 from hgb.core.problem import Problem
 from hgb.datasets.graph_sets import graph_set
+from hgb.nn.ortho import orthogonalised
 from hgb.tasks import NodeClassification
-from tests.models.cases import configured
+from tests.models.cases import NODES, configured, fitted, planted_problem
 from tests.models.oracle import NO_EXAMPLES
 
 EDGES = np.array([[0, 0, 1, 2, 3, 4, 4, 5, 6], [1, 2, 2, 3, 3, 0, 5, 6, 7]])
@@ -107,3 +108,31 @@ def test_graph_unet_on_a_batch_equals_each_graph_alone():
     order = np.array([3, 1, 0, 2])
     expected = torch.stack([alone(index) for index in order])
     torch.testing.assert_close(model(model.plan(order)), expected, atol=1e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["gcn", "jknet", "gcnii"])
+def test_the_input_weight_is_transformed_once_in_the_code_form(name):
+    def weight(**settings):
+        return encoder_of(name, layout="guo", ortho_input_steps=3, **settings).projection.maps[0].weight
+
+    start = weight()
+    expected = orthogonalised(start.T, 3, "code").T if name == "gcnii" else orthogonalised(start, 3, "code")
+    torch.testing.assert_close(weight(ortho=True, ortho_form="code"), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(weight(ortho=True, ortho_form="paper"), start)
+
+
+def test_hidden_layers_get_their_share_of_the_weight_decay():
+    model = encoder_of("gcnii", weight_decay=0.5, hidden_decay=0.2)
+    groups = model.optimiser(list(model.parameters()), model.config).param_groups
+    decays = {each: group["weight_decay"] for group in groups for each in group["params"]}
+    for key, parameter in model.named_parameters():
+        assert decays[parameter] == (0.1 if key.startswith("layers") else 0.5)
+
+
+def test_rows_are_normalised_on_request():
+    def sums(**settings):
+        pipeline = fitted("gcnii", planted_problem(NODES), epochs=1, **settings).pipeline
+        return pipeline.encoder.projection.maps[0].features.dense.sum(1)
+
+    torch.testing.assert_close(sums(row_normalise=True), torch.ones(90))
+    assert sums().mean() > 1.5

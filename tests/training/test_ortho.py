@@ -80,6 +80,13 @@ def test_the_whole_matrix_form_makes_heads_orthogonal_to_each_other():
     assert cross("whole") < 1e-3 < 0.1 < cross("head")
 
 
+def test_groups_are_orthogonal_within_but_not_to_each_other():
+    predict = fitted("gcnii", planted_problem(NODES), **CONVERGED, ortho_groups=2)
+    first, second = predict.pipeline.encoder.layers[0].chunk(2)
+    torch.testing.assert_close(first @ first.T, torch.eye(8))
+    assert (first @ second.T).abs().max() > 0.02
+
+
 def test_the_result_names_the_variant_and_unused_settings_are_pointed_out(caplog):
     assert hgb.run("gcn", "demo", settings={"ortho": True, "epochs": 1})["variant"] == "ortho"
     with caplog.at_level(logging.WARNING):

@@ -37,7 +37,7 @@ def read(files: DatasetFiles, spec: DatasetSpec) -> FixedSplits:
 
 def _table(stream: IO[bytes], dtype: type, columns: int | None = None) -> Array:
     with gzip.open(stream, "rt", encoding="utf-8-sig") as text:
-        table: Array = np.loadtxt(text, dtype, delimiter=",", ndmin=2)
+        table: Array = np.loadtxt(text, dtype, delimiter=",", comments=None, ndmin=2)
     if columns not in (None, table.shape[1]):
         raise ValueError(f"it has {table.shape[1]} columns, not {columns}")
     return table

@@ -70,7 +70,7 @@ def audit_dataset(name_or_path: str | os.PathLike[str]) -> Report:
 
 def describe_registered(name: str) -> Report:
     """What the registry says of a set. No file is read, so nothing is checked."""
-    spec = registry()[require_name("registered dataset", name, registry())]
+    spec = registry()[require_name("registered dataset", name.partition(":")[0], registry())]
     return Report(
         dataset=spec.name,
         task=spec.task,
