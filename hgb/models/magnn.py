@@ -75,8 +75,8 @@ class Config(Training):
 
 
 class LinkConfig(Config, LinkTraining):
-    epochs: Epochs = 15  # each costs a minute of one core on a graph of 100,000 links
-    batch_size: BatchSize = 4096
+    epochs: Epochs = 15  # so that a run on 100,000 edges ends within 20 minutes on one core
+    batch_size: BatchSize = 1024
     decoder: Decoder = "dot"
 
 
