@@ -64,21 +64,19 @@ class Layer(nn.Module):
     signs: Tensor
 
     def __init__(
-        self, in_widths: Sequence[int], sends_to: list[list[int]], schema: TwoWay, config: Config
+        self, in_widths: Sequence[int], heads: int, sends_to: list[list[int]], schema: TwoWay, config: Config
     ) -> None:
         super().__init__()
-        self.sends_to, self.config, self.shape = sends_to, config, (config.heads, config.hidden)
+        self.sends_to, self.config, self.shape = sends_to, config, (heads, config.hidden)
         self.weights = nn.ParameterList(
-            torch.cat(
-                [xavier_uniform(width, config.hidden) for _ in range(len(to) * config.heads)], 1
-            ).detach()
+            torch.cat([xavier_uniform(width, config.hidden) for _ in range(len(to) * heads)], 1).detach()
             for width, to in zip(in_widths, sends_to, strict=True)
         )
         self.inverses = nn.ParameterList(
-            torch.stack([xavier_uniform(config.hidden, width) for _ in range(config.heads)]).detach()
+            torch.stack([xavier_uniform(config.hidden, width) for _ in range(heads)]).detach()
             for width in in_widths
         )
-        self.bias = nn.Parameter(torch.zeros(len(in_widths), config.heads * config.hidden))
+        self.bias = nn.Parameter(torch.zeros(len(in_widths), heads * config.hidden))
         self.relation_vectors = nn.Parameter(torch.randn(len(schema.forwards), *self.shape))
         signs = torch.zeros(len(schema.graph.edges) + 1, len(schema.forwards))  # the last row is the loops'
         for index, relation in enumerate(schema.graph.edges):
@@ -101,7 +99,7 @@ class Layer(nn.Module):
         return ops.elu(sums.flatten(1) + ops.take_rows(self.bias, receivers.node_types))
 
     def penalty(self, by_type: Sequence[Tensor]) -> Tensor:
-        """Going to another type and back should end at a node's own row."""
+        """Going to any type and back should end at a node's own row."""
         identity = torch.eye(self.config.hidden).to(self.bias)
         # returns[t][s] is [heads, width, width]: t's inverse, then t's map into s.
         returns = [
@@ -111,7 +109,7 @@ class Layer(nn.Module):
         terms = []
         for source, (to, rows) in enumerate(zip(self.sends_to, by_type, strict=True)):
             sent = dict(zip(to, self._slots(rows), strict=True))
-            own = sent.pop(source)
+            own = sent[source]
             terms.append((returns[source][source] - identity).square().sum())
             for target, there in sent.items():
                 back = ops.head_matmul(there, returns[target][source])
@@ -123,13 +121,16 @@ class Layer(nn.Module):
 
 
 class HetSANN(Encoder):
-    """The extra losses cover every node, so only the last layer's attention is pruned."""
+    """`layers` attention layers with all heads, then one with a single head.
+
+    The extra losses cover every node, so only the last layer's attention is pruned.
+    """
 
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__()
         schema = two_way(problem.graph)
         graph, types = schema.graph, list(schema.graph.num_nodes)
-        self.config, self.width = config, config.heads * config.hidden
+        self.config, self.width = config, config.hidden
         self.counts, self.node_types = list(graph.num_nodes.values()), graph.node_types()
         joined = np.eye(len(types), dtype=bool)
         for relation in graph.edges:
@@ -149,15 +150,18 @@ class HetSANN(Encoder):
             FeatureMatrix(None if given is None else normalize(given, "l1"), count)
             for given, count in zip(graph.features.values(), self.counts, strict=True)
         ]
-        widths = [[each.width for each in inputs]] + [[self.width] * len(types)] * (config.layers - 1)
+        widths = [[each.width for each in inputs]] + [
+            [config.heads * config.hidden] * len(types)
+        ] * config.layers
         sends_to = [np.flatnonzero(row).tolist() for row in joined]
         self.inputs = nn.ModuleList(inputs)
-        self.layers = nn.ModuleList(Layer(each, sends_to, schema, config) for each in widths)
+        shapes = zip(widths, [config.heads] * config.layers + [1], strict=True)
+        self.layers = nn.ModuleList(Layer(*shape, sends_to, schema, config) for shape in shapes)
         self.mapped: list[list[Tensor]] = []
 
     def transforms(self) -> list[Transform]:
         return [
-            each._replace(heads=len(to) * self.config.heads)
+            each._replace(heads=len(to) * layer.shape[0])
             for layer in self._layers
             for each, to in zip(Transform.each_of(layer.weights), layer.sends_to, strict=True)
         ]
@@ -165,7 +169,7 @@ class HetSANN(Encoder):
     def plan(self, nodes: Array) -> list[Receivers]:
         _, block, own_rows, node_types = self.everyone
         last = Receivers(nodes, block.into(nodes), own_rows[nodes], node_types[nodes])
-        return [self.everyone] * (self.config.layers - 1) + [last]
+        return [self.everyone] * self.config.layers + [last]
 
     def forward(self, plan: list[Receivers]) -> Tensor:
         rate, h, self.mapped = self.config.dropout, None, []
