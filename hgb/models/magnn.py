@@ -75,7 +75,7 @@ class Config(Training):
 
 
 class LinkConfig(Config, LinkTraining):
-    epochs: Epochs = 15  # so that a run on 100,000 edges ends within 20 minutes on one core
+    epochs: Epochs = 15  # each takes over a minute of one core on 100,000 edges
     batch_size: BatchSize = 1024
     decoder: Decoder = "dot"
 
