@@ -15,7 +15,6 @@ from hgb import ops
 from hgb.core.config import (
     AttentionDropout,
     Dropout,
-    Epochs,
     Heads,
     Hidden,
     Layers,
@@ -38,7 +37,6 @@ from hgb.walks.relations import TwoWay, two_way
 
 
 class Config(Training):
-    epochs: Epochs = 10_000
     patience: Patience = 100
     stop_on: StopOn = "loss,micro_f1"
     lr: LearningRate = 5e-3
