@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pydantic import Field
-from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -24,6 +23,7 @@ from hgb.core.config import (
     StopOn,
     Training,
 )
+from hgb.core.features import row_normalised
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.core.spec import ModelSpec
@@ -126,7 +126,7 @@ class HetSANN(Encoder):
 
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__()
-        schema = two_way(problem.graph)
+        schema = two_way(row_normalised(problem.graph))
         graph, types = schema.graph, list(schema.graph.num_nodes)
         self.config, self.width = config, config.hidden
         self.counts, self.node_types = list(graph.num_nodes.values()), graph.node_types()
@@ -145,7 +145,7 @@ class HetSANN(Encoder):
         self.everyone = Receivers(nodes, edges, rows(nodes, nodes), self.node_types)
 
         inputs = [
-            FeatureMatrix(None if given is None else normalize(given, "l1"), count)
+            FeatureMatrix(given, count)
             for given, count in zip(graph.features.values(), self.counts, strict=True)
         ]
         widths = [[each.width for each in inputs]] + [

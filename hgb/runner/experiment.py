@@ -52,12 +52,15 @@ def run(
     whole = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
     config = configure(spec, whole, settings or {})
     inputs = feature_inputs(whole.graph, config.features)
+    evaluator = Evaluator(whole)
     folder = None if out is None else RunFolder(Path(out), whole.name, overwrite)
 
     runs: list[dict[str, Any]] = []
     for seed in range(seeds):
         data = split_for_seed(whole, seed)
-        evaluator, started = Evaluator(data), time.perf_counter()
+        if data is not whole:
+            evaluator = Evaluator(data)
+        started = time.perf_counter()
         problem = data.problem(seed)
         predict, history = fit(spec, problem, config, seed, hardware)
         predicted = predict(data.queries)
