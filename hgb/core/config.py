@@ -95,6 +95,7 @@ class Training(Settings):
     features: Listed = Field("all", description="node types that keep their given features")
     epochs: int = Field(300, ge=1, description="most epochs to train")
     patience: int = Field(30, ge=1, description="validation checks without improvement before stopping")
+    min_epochs: int = Field(1, ge=0, description="epochs that run to their end, whatever the patience")
     stop_on: Listed = Field(
         "loss", description="what early stopping watches: loss, metrics or sums, between commas"
     )
@@ -144,6 +145,11 @@ class SampledTraining(BlockTraining):
         # A check passes over the whole graph, which is too much after every few steps.
         batch_size = cls.model_fields["batch_size"].default or SAMPLED_BATCH_SIZE
         return {"batch_size": batch_size, "validate_every": 0, **given}
+
+
+def hides_links(config: Training) -> bool:
+    """Whether a step predicts its links from a graph without them."""
+    return getattr(config, "loss", None) == "softmax"
 
 
 S = TypeVar("S", bound=Settings)

@@ -57,6 +57,7 @@ class Head(nn.Module):
 
     Config: ClassVar[type[Training]] = Training
     export_options: ClassVar[tuple[str, ...]] = ()
+    _rankings: ClassVar[tuple[str, ...]] = ()  # what `stop_on` may name besides the task's metrics
     task: Any
     decoder: nn.Module
 
@@ -64,7 +65,7 @@ class Head(nn.Module):
         super().__init__()
         self.encoder, self.problem, self.config = encoder, problem, config
         self.task, self.graph, self.batch_size = problem.task, problem.graph, config.batch_size
-        criteria = ["loss", *problem.task.metrics]
+        criteria = ["loss", *problem.task.metrics, *self._rankings]
         self._watched = [
             [require_name("stop_on value", name, criteria) for name in terms.split("+")]
             for terms in config.stop_on.split(",")
@@ -123,8 +124,13 @@ class Head(nn.Module):
         """A number for each criterion of `stop_on`. Lower is better, and NaN means that training diverged."""
         scores = self._validation({name for terms in self._watched for name in terms})
         self._last_check = scores  # for the run's curves
-        costs = {key: x * (1 if key == "loss" else -self.task.metric(key).sign) for key, x in scores.items()}
-        return [sum(costs.get(name, np.nan) for name in terms) for terms in self._watched]
+        signs = {"loss": 1} | dict.fromkeys(self._rankings, -1)
+        return [
+            sum(
+                scores.get(name, np.nan) * (signs.get(name) or -self.task.metric(name).sign) for name in terms
+            )
+            for terms in self._watched
+        ]
 
     def step_nodes(self) -> Array:
         """The global ids that a typical training step embeds, for the memory check."""

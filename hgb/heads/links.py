@@ -1,8 +1,10 @@
 """Link prediction's negatives, decoder and loss."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -12,30 +14,45 @@ from torch import Tensor
 from torch.nn import functional
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import Listed, Training, hides_links
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Relation
 from hgb.core.names import find_name, require_name
+from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples, Problem
 from hgb.heads.base import Columns, Head, Request, finite
-from hgb.nn import Encoder, PairDecoder, Step
+from hgb.heads.softmax import SCORES_PER_CHUNK, SoftmaxLoss
+from hgb.nn import Encoder, PairDecoder, Step, step_random
 from hgb.nn.decoders import make_decoder
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
 from hgb.tasks import LinkPrediction
+from hgb.tasks.link_prediction.all_tails import RANKINGS, SCORES_PER_CALL
 
 DEFAULT_TOP = 10
 SCORES_PER_PIECE = 2**22
+SCORES_PER_CHECK, FEWEST_HEADS = 2**25, 500
 
 
 class LinkScoring(Training):
-    """For a head that brings its own decoder."""
+    """For a head that has nothing to train."""
 
     valid_negatives: Literal["uniform", "two_hop"] = Field(
         "uniform", description="stop on uniform negatives, redrawn at each check, or on fixed two_hop ones"
     )
 
 
-class LinkConfig(LinkScoring):
+class LinkTraining(LinkScoring):
+    """For a head that brings its own decoder, and trains."""
+
+    stop_on: Listed = "filtered_mrr"
+    loss: Literal["softmax", "bce"] = Field(
+        "softmax", description="softmax over the tails, with a step's links hidden, or HGB's bce"
+    )
+    hide: float = Field(0.25, gt=0, le=0.5, description="largest share of links in a step, if loss=softmax")
+    rivals: int = Field(2048, ge=1, description="tails in the softmax; more are sampled, if loss=softmax")
+
+
+class LinkConfig(LinkTraining):
     decoder: Literal["dot", "distmult", "bilinear"] = Field(
         "bilinear", description="dot, distmult or bilinear"
     )
@@ -62,7 +79,11 @@ class TailScorer:
 
 
 class LinkHead(Head):
-    """Scores pairs with the `decoder` setting, under HGB's binary cross-entropy with one negative per link.
+    r"""Scores pairs with the `decoder` setting, and trains on the `loss` setting.
+
+    Under `softmax`, a link $(h, t)$ costs $-\log(e^{c s_{ht}} / (e^{c s_{ht}} + \sum_j e^{c s_{hj}}))$, where
+    $j$ runs over the tails that $h$ lacks and the scale $c$ is learned. Under `bce`, the method `loss` gets
+    each link and one negative.
 
     Shapes:
         queries: `[pairs, 3]`: the relation's position, then head and tail by id within their types. Returns
@@ -71,6 +92,8 @@ class LinkHead(Head):
 
     Config: ClassVar[type[Training]] = LinkConfig
     export_options = ("ids", "all", "top", "relation")
+    task_defaults = {"link_prediction if loss=bce": {"stop_on": "loss"}}
+    _rankings = RANKINGS
     task: LinkPrediction
     decoder: PairDecoder
 
@@ -81,6 +104,15 @@ class LinkHead(Head):
             self.graph.nodes_of_types(self.task.embedded_types),
         )
         self.tail_counts = np.array([self.graph.num_nodes[each.tail] for each in self.task.relations])
+        self.softmax = None
+        if hides_links(config):
+            if type(self).loss is not LinkHead.loss:
+                raise HGBError(
+                    f"{type(self).__name__}.loss scores pairs, which only the setting loss=bce does."
+                )
+            self.softmax = SoftmaxLoss(problem, config.rivals)
+            largest = ceil(config.hide * len(problem.train))
+            self.batch_size = min(self.batch_size or largest, largest)
 
     def make_decoder(self) -> PairDecoder:
         """The decoder. A model that scores pairs in its own way overrides this."""
@@ -97,6 +129,24 @@ class LinkHead(Head):
         return self._scores(queries, self.candidates, self.encoder(self._plan))
 
     def training_steps(self) -> Iterator[Step]:
+        return self._softmax_steps(self.softmax) if self.softmax else self._pair_steps()
+
+    def _softmax_steps(self, softmax: SoftmaxLoss) -> Iterator[Step]:
+        for links in self._whole_pairs():
+            pairs, rivals = self.nodes_of(links), softmax.draw(step_random())
+            nodes = np.flatnonzero(np.bincount(np.concatenate([pairs.ravel(), *(each.nodes for each in rivals)])))
+            embeddings = self.encoder(plan := self.encoder.step_plan(nodes, pairs.T))
+            own = self._scores(links, nodes, embeddings)
+            yield Step(softmax(self.decoder, links, own, rivals, nodes, embeddings), nodes, embeddings, plan)
+
+    def _whole_pairs(self) -> list[Array]:
+        """An epoch's batches. The links between two nodes follow one another, since each hides the others."""
+        links = self.problem.train.queries
+        pairs = row_numbers(np.sort(self.nodes_of(links), axis=1))
+        order = np.argsort(torch.randperm(len(links)).numpy()[pairs], kind="stable")
+        return np.array_split(links[order], ceil(len(links) / self.batch_size))
+
+    def _pair_steps(self) -> Iterator[Step]:
         for batch in map(self._with_negatives, self._batches()):
             if self.encoder.plans_each_step:
                 pairs = self.nodes_of(batch.queries)
@@ -108,6 +158,9 @@ class LinkHead(Head):
             loss = self.loss(self._scores(batch.queries, nodes, embeddings), batch.targets)
             yield Step(loss, nodes, embeddings, plan)
 
+    def validation_scores(self) -> dict[str, float]:
+        return super().validation_scores() | self._ranking_scores(self.tail_scorer())
+
     def step_nodes(self) -> Array:
         return super().step_nodes() if self.encoder.plans_each_step else self.candidates
 
@@ -118,7 +171,13 @@ class LinkHead(Head):
         # Each distinct head has a row, and in training also a query and a gradient.
         pair = 10 * INDEX + STORED_EDGE + TRAINED_EDGE
         rows = min(max(3 * links, valid), len(self.candidates)) * self.encoder.width
-        return super().step_bytes() + pair * max(2 * links, valid) + FLOAT * rows
+        # Ranking holds a chunk of scores twice and a mask. The softmax holds them with two gradients.
+        scores = 3 * min(SCORES_PER_CALL, len(self.candidates) * int(self.tail_counts.max()))
+        if self.softmax:
+            scores = max(
+                scores, 4 * min(SCORES_PER_CHUNK, min(links, len(self.candidates)) * self.softmax.most)
+            )
+        return super().step_bytes() + pair * max(2 * links, valid) + FLOAT * (rows + scores)
 
     def export(self, request: Request) -> Iterator[Columns]:
         name = request.options.get("relation")
@@ -160,6 +219,35 @@ class LinkHead(Head):
             return short[0]
         full = {str(each): each for each in self.task.relations}
         return full[require_name("relation", name, full)]
+
+    def _validation(self, wanted: set[str]) -> dict[str, float]:
+        of_tails = wanted & {*RANKINGS, *["loss"] * bool(self.softmax)}
+        scores = super()._validation(wanted - of_tails) if wanted - of_tails else {}
+        if self.softmax:
+            scores.pop("loss", None)  # that of the pairs
+        if not of_tails:
+            return scores
+        scorer, valid = self.tail_scorer(), self.problem.valid
+        if self.softmax:
+            links, at = valid.queries[valid.targets], (self.candidates, scorer.embeddings)
+            rivals = self.softmax.draw(np.random.RandomState(0))
+            scores["loss"] = self.softmax(self.decoder, links, self._scores(links, *at), rivals, *at).item()
+        with suppress(HGBError):  # it has diverged
+            scores |= self._ranking_scores(scorer) if of_tails != {"loss"} else {}
+        return scores
+
+    def _ranking_scores(self, scorer: TailScorer) -> dict[str, float]:
+        return self.task.rank_all_tails(self.graph, self._ranked_links, scorer)
+
+    @cached_property
+    def _ranked_links(self) -> Examples:
+        """The validation links, or those of a fixed sample of heads where all would cost too much."""
+        valid, parts = self.problem.valid, []
+        for rows, tails in zip(self.task.rows_by_relation(valid.queries), self.tail_counts, strict=True):
+            links = valid.queries[rows & valid.targets]
+            heads = np.random.RandomState(0).permutation(np.unique(links[:, 1]))
+            parts.append(links[np.isin(links[:, 1], heads[: max(SCORES_PER_CHECK // tails, FEWEST_HEADS)])])
+        return Examples(links := np.concatenate(parts), np.ones(len(links), bool))
 
     def _validation_outputs(self) -> tuple[Tensor, Examples]:
         valid = self.problem.valid

@@ -19,6 +19,7 @@ from hgb.models.kgat import KGAT
 from hgb.models.kgcn import KGCN
 from hgb.models.kgnn_ls import KGNNLS
 from hgb.models.label_propagation import LabelPropagation
+from hgb.models.lightgcn import LightGCN
 from hgb.models.magnn import MAGNN
 from hgb.models.majority import Majority
 from hgb.models.median import Median
@@ -28,6 +29,7 @@ from hgb.models.popularity import Popularity
 from hgb.models.random import Random
 from hgb.models.rgcn import RGCN
 from hgb.models.rshn import RSHN
+from hgb.models.sage import SAGE
 from hgb.models.sehgnn import SeHGNN
 from hgb.models.simple_hgn import SimpleHGN
 
@@ -47,12 +49,14 @@ __all__ = [
     "MLP",
     "RGCN",
     "RSHN",
+    "SAGE",
     "CommonNeighbours",
     "GraphUNet",
     "HetGNN",
     "HetSANN",
     "JKNet",
     "LabelPropagation",
+    "LightGCN",
     "Majority",
     "Median",
     "Popularity",

@@ -37,7 +37,7 @@ class PairDecoder(nn.Module):
             heads: `[heads, width]`.
             tails: `[tails, width]`.
         """
-        return self.query(position, heads) @ tails.T
+        return ops.matmul(self.query(position, heads), tails.T)
 
 
 class DistMult(PairDecoder):

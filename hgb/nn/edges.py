@@ -133,4 +133,5 @@ def symmetrically_normalised(edges: Block) -> Block:
         edges: A block from all nodes to all nodes.
     """
     degrees = edges.in_degrees
-    return replace(edges, weights=(degrees[edges.sources] * degrees[edges.destinations]) ** -0.5)
+    weights = (degrees[edges.sources] * degrees[edges.destinations]) ** -0.5
+    return replace(edges, weights=weights, by_degrees=True)

@@ -4,15 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from torch import Tensor, nn
 
 from hgb import ops
-from hgb.core.config import BlockTraining, Training
+from hgb.core.config import BlockTraining, Training, hides_links
 from hgb.core.graph import Array
 from hgb.core.space import Space
 from hgb.nn import recipe
 from hgb.nn.memory import FLOAT, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE
 from hgb.nn.projection import TypeProjection, feature_bytes, projected_bytes
+from hgb.ops.hiding import HiddenLinks
 from hgb.ops.plan import full_graph, needed_nodes, receptive_field
 
 # What a training step holds at its peak: an attention weight before and after dropout, and an output or a
@@ -109,7 +111,8 @@ class Encoder(nn.Module):
 
         Args:
             nodes: Global ids.
-            links: The links that the step is to predict, `[2, links]` by global id, or None.
+            links: The links that the step is to predict, `[2, links]` by global id, or None. Under
+                `loss=softmax` they should leave the graph, as they do in a `BlockEncoder`.
         """
         return self.plan(nodes)
 
@@ -182,6 +185,16 @@ class BlockEncoder(Encoder):
 
     def plan(self, nodes: Array) -> Any:
         return self.make_plan(self.edges, nodes, self.depth)
+
+    def step_plan(self, nodes: Array, links: Array | None) -> Any:
+        if links is None or not hides_links(self.config):
+            return self.plan(nodes)
+        whole = self.edges
+        self.edges = HiddenLinks(whole, links).removed_from(whole, np.arange(whole.num_sources))
+        try:
+            return self.plan(nodes)  # which a subclass may have extended
+        finally:
+            self.edges = whole
 
     def _step_sizes(self, nodes: Array) -> list[tuple[int, int]]:
         """Each layer's sources and edges, without building the plan."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hgb import ops
 from hgb.core.chunks import chunks
-from hgb.core.config import SampledTraining, Training
+from hgb.core.config import SampledTraining, Training, hides_links
 from hgb.core.graph import Array
 from hgb.nn.encoder import BlockEncoder
 from hgb.nn.memory import FLOAT
@@ -91,7 +91,11 @@ class LayeredEncoder(BlockEncoder):
         return Sweep(nodes, needed_nodes(self.edges, nodes, self.depth))
 
     def step_plan(self, nodes: Array, links: Array | None) -> ops.Plan | Sweep:
-        return self.sampler.plan(nodes, self.depth, step_random()) if self.sampler else self.plan(nodes)
+        if self.sampler is None:
+            return super().step_plan(nodes, links)
+        return self.sampler.plan(
+            nodes, self.depth, step_random(), links if hides_links(self.config) else None
+        )
 
     def _step_sizes(self, nodes: Array) -> list[tuple[int, int]]:
         if self.sampler is None:

@@ -59,6 +59,8 @@ class Block:
         num_sources: The number of source nodes.
         num_types: The number of edge types.
         weights: A fixed number per edge, which `neighbour_sum` and `propagate` use by default.
+        by_degrees: Whether each weight is one over the root of its two ends' degrees. A training step that
+            hides links then computes the weights again.
 
     Shapes:
         starts: `[destinations + 1]`, kept as uint64.
@@ -72,6 +74,7 @@ class Block:
     num_sources: int
     num_types: int
     weights: Array | None = None  # a fixed number per edge, for layers that use one
+    by_degrees: bool = False
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # back ends' caches
 
     def __post_init__(self) -> None:

@@ -1,13 +1,13 @@
 """Neighbour sampling: the plan for graphs whose receptive fields do not fit in memory."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from hgb.core.chunks import spans
 from hgb.core.graph import Array
 from hgb.ops.block import Block, Groups, take_edges
+from hgb.ops.hiding import HiddenLinks
 from hgb.ops.plan import Plan, nested_plan
 
 
@@ -21,7 +21,8 @@ class Sampler:
     def __init__(self, edges: Block, fanout: int) -> None:
         by_type = Groups.of(edges.types, edges.num_types).order
         by_type_within_rows = by_type[Groups.of(edges.destinations[by_type], edges.num_destinations).order]
-        self.edges, self.fanout = take_edges(edges, by_type_within_rows, edges.starts), fanout
+        ordered = take_edges(edges, by_type_within_rows, edges.starts)
+        self.edges, self.fanout = replace(ordered, by_degrees=edges.by_degrees), fanout
         types, starts = self.edges.types, self.edges.starts.astype(np.int64)
         begins = np.ones(len(types) + 1, bool)
         begins[1:-1] = types[1:] != types[:-1]
@@ -29,9 +30,17 @@ class Sampler:
         self._runs = np.flatnonzero(begins)  # a run is one node's edges of one type
         self._first_run = np.searchsorted(self._runs, starts)
 
-    def plan(self, nodes: Array, depth: int, random: np.random.RandomState) -> Plan:
+    def plan(
+        self, nodes: Array, depth: int, random: np.random.RandomState, links: Array | None = None
+    ) -> Plan:
         """A node's edges are drawn once for all layers, so that an edge can carry a state between them."""
-        return nested_plan(partial(self._into, random), self.edges.num_sources, nodes, depth)
+        hidden = None if links is None else HiddenLinks(self.edges, links)
+
+        def into(destinations: Array) -> Block:
+            drawn = self._into(random, destinations)
+            return hidden.removed_from(drawn, destinations) if hidden else drawn
+
+        return nested_plan(into, self.edges.num_sources, nodes, depth)
 
     def _into(self, random: np.random.RandomState, destinations: Array) -> Block:
         graph, first_runs = self.edges, self._first_run[destinations]

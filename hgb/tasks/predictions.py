@@ -169,7 +169,8 @@ def as_scores(values: ArrayLike, shape: tuple[int, ...], fix: str) -> Array:
         raise HGBError(f"The array has shape {scores.shape}, not {shape}. {fix}")
     if not np.can_cast(scores.dtype, np.float64):
         raise HGBError(f"The values are {scores.dtype}, not real numbers of at most 64 bits. {fix}")
-    for place in np.argwhere(~np.isfinite(scores))[:1]:
+    if not (is_finite := np.isfinite(scores)).all():
+        place = np.argwhere(~is_finite)[0]
         raise HGBError(f"The value {scores[tuple(place)]} in row {place[0]} is not finite. {fix}")
     return scores.astype(np.result_type(scores.dtype, np.float32))
 

@@ -104,6 +104,9 @@ def train(
     state.stepping = [optimizer, scheduler, phases]
     checks: list[float] = []  # the first criterion's costs in this epoch
 
+    def is_over(whole_epochs: int) -> bool:
+        return stopping.exhausted and whole_epochs >= config.min_epochs
+
     def validate() -> None:
         with torch.no_grad(), parametrize.cached():
             costs = model.eval().validation_costs()
@@ -118,7 +121,7 @@ def train(
         model.train()
 
     with tqdm(total=config.epochs, desc=label, unit="epoch", leave=False, disable=None) as progress:
-        while history.epochs < config.epochs and not stopping.exhausted:
+        while history.epochs < config.epochs and not is_over(history.epochs):
             history.epochs += 1
             started = time.perf_counter()
             checks.clear()
@@ -129,7 +132,7 @@ def train(
                 total = total + loss.detach().reshape(())  # `item` would wait for a GPU at every step
                 if config.validate_every and state.steps % config.validate_every == 0:
                     validate()
-                if stopping.exhausted:
+                if is_over(history.epochs - 1):
                     break
             else:
                 for phase in (each for each in phases if each.each_epoch):

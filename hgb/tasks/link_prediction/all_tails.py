@@ -14,6 +14,7 @@ from hgb.tasks.predictions import as_scores
 
 SCORES_PER_CALL = 2**22
 CUTOFF = 10
+RANKINGS = "filtered_mrr", f"filtered_hits@{CUTOFF}"
 
 ScoreTails: TypeAlias = Callable[[int, Array], ArrayLike]
 
@@ -31,15 +32,13 @@ def filtered_metrics(
     for start in range(0, len(heads), step):
         chunk = heads[start : start + step]
         fix = "Return one row per head, with a finite score for every node of the tail's type."
-        scores = as_scores(score(chunk.copy()), (len(chunk), width), fix)
-        for head, row, span in zip(chunk, scores, spans[start : start + step], strict=True):
+        rows = as_scores(score(chunk.copy()), (len(chunk), width), fix)
+        for head, row, span in zip(chunk, rows, spans[start : start + step], strict=True):
             own = row[links[1, span]]
             row[known.indices[known.indptr[head] : known.indptr[head + 1]]] = -np.inf
             rivals = np.sort(row[row >= own.min()])
             not_above = np.searchsorted(rivals, own, side="right")
             above[span] = len(rivals) - not_above
             tied[span] = not_above - np.searchsorted(rivals, own, side="left") + 1
-    return {
-        "filtered_mrr": float(reciprocal_ranks(above, tied).mean()),
-        f"filtered_hits@{CUTOFF}": float(hits(above, tied, CUTOFF).mean()),
-    }
+    scores = reciprocal_ranks(above, tied), hits(above, tied, CUTOFF)
+    return {name: float(each.mean()) for name, each in zip(RANKINGS, scores, strict=True)}
