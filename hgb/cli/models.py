@@ -16,8 +16,10 @@ from hgb.cli.options import stdout_kept_clear
 def models(name: str | None, as_json: bool) -> None:
     """List the models, or show the settings, search space and presets of model NAME."""
     from hgb.core.plugins import plugins
+    from hgb.core.spec import conditional_defaults, preset_key
     from hgb.core.written_settings import assignment
     from hgb.loading import GROUP, find_model, model_names, name_clash, task_configs
+    from hgb.tasks import find_task
 
     with stdout_kept_clear():
         specs = [find_model(each) for each in ([name] if name else model_names())]
@@ -47,6 +49,9 @@ def models(name: str | None, as_json: bool) -> None:
             ]
             table = tabulate(rows, ["setting", "default", "meaning"], disable_numparse=True)
             click.echo(f"\n{task}\n{table}")
+            for key, values in conditional_defaults(spec, find_task(task)).items():
+                if values and preset_key(key)[1].keys() <= config.model_fields.keys():
+                    click.echo(f"  {key}: " + " ".join(assignment(*each) for each in values.items()))
         if spec.space:
             click.echo("\nsearch space")
         for key, values in _space(spec.space, configs).items():

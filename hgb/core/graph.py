@@ -102,6 +102,20 @@ class Graph:
         heads, tails = self.edges[relation]
         return heads + self.offsets[relation.head], tails + self.offsets[relation.tail]
 
+    def without(self, links: Array) -> "Graph":
+        """Leave out every edge between the two nodes of a link, in either direction and of any relation.
+
+        Args:
+            links: `[2, links]`, by global id, as `Encoder.step_plan` gets them.
+        """
+        ends = np.hstack([links, links[::-1]])
+        hidden = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.total_nodes,) * 2)
+        edges = {
+            relation: each[:, ~hidden[self.global_edges(relation)]] if each.size else each
+            for relation, each in self.edges.items()
+        }
+        return Graph(self.num_nodes, edges, self.features)
+
     def directed(self) -> sparse.csr_array:
         """Merge all the relations into one adjacency matrix.
 

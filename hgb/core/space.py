@@ -30,5 +30,6 @@ SHARED: Space = {
     "lr": (1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 2e-2, 5e-2),
     "weight_decay": (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2),
     "features": feature_choices,
+    "loss": ("softmax", "bce"),
     "decoder": ("dot", "distmult", "bilinear"),
 }

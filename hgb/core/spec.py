@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from inspect import get_annotations
 from pkgutil import resolve_name
 from typing import Any
 
@@ -45,7 +46,7 @@ class ModelSpec:
 
 
 def preset_key(key: str) -> tuple[str, dict[str, str]]:
-    """The dataset and the conditions in a key such as `Cora if layers=8 ortho=true`."""
+    """The dataset or task, and the conditions, in a key such as `Cora if layers=8 ortho=true`."""
     dataset, _, rest = key.rpartition(" if ")
     if not dataset or not all("=" in word for word in rest.split()):
         return key, {}
@@ -74,3 +75,22 @@ def config_class(spec: ModelSpec, task: Task | type[Task]) -> type[Training]:
     for own in map(vars, reversed(spec.encoder.__mro__ if spec.encoder else ())):
         layers += [own.get("Config", Training), own.get("task_defaults", {}).get(key, {})]
     return compose(*layers, spec.configs[key], task=key)
+
+
+def conditional_defaults(spec: ModelSpec, task: Task | type[Task]) -> dict[str, dict[str, Any]]:
+    """The defaults under each key such as `TASK if loss=bce`, of the head and then of the model.
+
+    Like any default, one gives way to what a later class states, with or without a condition.
+    """
+    key, found, seen = task_key(spec, task) or "", dict[str, dict[str, Any]](), set[type]()
+    descent = (*(spec.encoder.__mro__ if spec.encoder else ()), *head_class(spec, task).__mro__)
+    for own in map(vars, reversed(descent)):
+        defaults, configs = own.get("task_defaults", {}), set(own.get("Config", Training).__mro__) - seen
+        seen |= configs
+        stated = {*defaults.get(key, ()), *(name for each in configs for name in get_annotations(each))}
+        found = {
+            when: {name: each[name] for name in each if name not in stated} for when, each in found.items()
+        }
+        for when in (each for each in defaults if each != key == preset_key(each)[0]):
+            found[when] = {**found.get(when, {}), **defaults[when]}
+    return found

@@ -117,7 +117,7 @@ class LinkHead(Head):
     def make_decoder(self) -> PairDecoder:
         """The decoder. A model that scores pairs in its own way overrides this."""
         sizes = len(self.task.relations), self.encoder.width, len(self.graph.edges)
-        return make_decoder(self.config.decoder, *sizes)
+        return make_decoder(self.config.decoder, *sizes, as_dot=hides_links(self.config))
 
     def nodes_of(self, queries: Array) -> Array:
         return np.column_stack(self.task.global_pairs(self.graph, queries))
@@ -134,7 +134,9 @@ class LinkHead(Head):
     def _softmax_steps(self, softmax: SoftmaxLoss) -> Iterator[Step]:
         for links in self._whole_pairs():
             pairs, rivals = self.nodes_of(links), softmax.draw(step_random())
-            nodes = np.flatnonzero(np.bincount(np.concatenate([pairs.ravel(), *(each.nodes for each in rivals)])))
+            nodes = np.flatnonzero(
+                np.bincount(np.concatenate([pairs.ravel(), *(each.nodes for each in rivals)]))
+            )
             embeddings = self.encoder(plan := self.encoder.step_plan(nodes, pairs.T))
             own = self._scores(links, nodes, embeddings)
             yield Step(softmax(self.decoder, links, own, rivals, nodes, embeddings), nodes, embeddings, plan)

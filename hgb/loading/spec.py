@@ -64,13 +64,18 @@ def require_known_names(spec: ModelSpec) -> None:
     known = [*task_names(), OTHER]
     if not spec.configs:
         raise HGBError(f"{spec.name} declares no task. Choose from: {', '.join(known)}.")
-    for task in (*spec.configs, *spec.heads, *getattr(spec.encoder, "task_defaults", ())):
+    defaults = getattr(spec.encoder, "task_defaults", {})
+    for task in (*spec.configs, *spec.heads, *(preset_key(key)[0] for key in defaults)):
         if (spelling := require_name(f"task of {spec.name},", task, known)) != task:
             raise HGBError(f"{spec.name} names the task {task!r}. Write {spelling}.")
     classes = [*spec.configs.values(), *task_configs(spec).values()]
     settings = dict.fromkeys([*SHARED, *(key for config in classes for key in config.model_fields)])
-    preset = [name for key, each in spec.presets.items() for name in (*preset_key(key)[1], *each)]
-    for place, keys in [("space", spec.space), ("presets", preset)]:
+    conditional = {key: each for key, each in defaults.items() if preset_key(key)[1]}
+    preset, default = (
+        [name for key, each in by_key.items() for name in (*preset_key(key)[1], *each)]
+        for by_key in (spec.presets, conditional)
+    )
+    for place, keys in [("space", spec.space), ("presets", preset), ("task_defaults", default)]:
         for key in keys:
             if (spelling := require_name(f"setting in the {place} of {spec.name},", key, settings)) != key:
                 raise HGBError(f"{spec.name} has {key!r} in its {place}. Write {spelling}.")

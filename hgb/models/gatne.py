@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hgb import ops
-from hgb.core.config import Training
-from hgb.core.graph import Array
+from hgb.core.config import Training, hides_links
+from hgb.core.graph import Array, Graph
 from hgb.heads import LinkHead
-from hgb.heads.links import LinkScoring
+from hgb.heads.links import LinkTraining
 from hgb.models._settings import Hidden
 from hgb.nn import Encoder, PairDecoder, Step, Transform, run_random, step_random, uniform
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, reserve
@@ -52,6 +52,10 @@ class RelationCosine(PairDecoder):
         return heads * (torch.arange(heads.shape[1], device=heads.device) // self.width == position)
 
 
+def _layers(graph: Graph) -> list[sparse.csr_array]:
+    return [replace(graph, edges={r: edges}).undirected() for r, edges in graph.edges.items()]
+
+
 def sampled_neighbours(
     layers: Sequence[sparse.csr_array], count: int, random: np.random.RandomState
 ) -> Array:
@@ -68,15 +72,15 @@ def sampled_neighbours(
 
 
 class SkipGramHead(LinkHead):
-    """It trains on walks alone. Validation is the task's."""
+    """Under `loss=bce` it trains on walks alone, as the paper does. Validation is the task's."""
 
-    Config = LinkScoring
+    Config = LinkTraining
     encoder: "GATNE"
 
     def make_decoder(self) -> PairDecoder:
         return RelationCosine(self.config.hidden)
 
-    def training_steps(self) -> Iterator[Step]:
+    def _pair_steps(self) -> Iterator[Step]:
         (walks, relations), random = self.encoder._walks, step_random()
         order, size = random.permutation(len(walks)), self.config.batch_size or len(walks)
         for batch in np.split(order, range(size, len(order), size)):
@@ -102,11 +106,13 @@ class GATNE(Encoder):
         graph, schema = problem.graph, two_way(problem.graph)
         self.targets = [schema.direction(relation)[0] for relation in problem.task.relations]
         self.config, self.width = config, config.hidden * len(self.targets)
-        self.layers = [replace(graph, edges={r: graph.edges[r]}).undirected() for r in schema.forwards]
+        self.graph = replace(graph, edges={r: graph.edges[r] for r in schema.forwards})
+        self.layers = _layers(self.graph)
         total, count, deviation = graph.total_nodes, len(self.layers), config.hidden**-0.5
         self.base = uniform(total, config.hidden, bound=1)
         self.by_relation = uniform(total * count, 1, config.edge_width, bound=1)
-        self.context = nn.Parameter(deviation * torch.randn(total, 1, config.hidden))
+        if not hides_links(config):
+            self.context = nn.Parameter(deviation * torch.randn(total, 1, config.hidden))
         self.attention = nn.Parameter(
             deviation * torch.randn(count, config.edge_width, config.attention_width)
         )
@@ -120,18 +126,24 @@ class GATNE(Encoder):
             step=self._skip_gram_bytes(),
             advice="Lower batch_size, hidden, walks or neighbours",
         )
-        rows = sampled_neighbours(self.layers, config.neighbours, run_random()) * count
-        rows = (rows + np.arange(count)[:, None]).ravel()
-        starts = np.arange(total * count + 1) * config.neighbours
-        self.neighbours = ops.Block(starts, rows, np.zeros_like(rows), total * count, 1)
+        self.neighbours = self._drawn(self.layers, run_random())
+
+    def _drawn(self, layers: list[sparse.csr_array], random: np.random.RandomState) -> ops.Block:
+        count, neighbours = len(layers), self.config.neighbours
+        rows = (sampled_neighbours(layers, neighbours, random) * count + np.arange(count)[:, None]).ravel()
+        starts = np.arange(len(self.by_relation) + 1) * neighbours
+        return ops.Block(starts, rows, np.zeros_like(rows), len(self.by_relation), 1)
 
     def transforms(self) -> list[Transform]:
         return [Transform(self, "lift")]
 
     def step_bytes(self, nodes: Array) -> int:
-        return max(self._skip_gram_bytes(), 3 * FLOAT * len(nodes) * self.width)
+        copies = 6 if hides_links(self.config) else 3
+        return max(self._skip_gram_bytes(), copies * FLOAT * len(nodes) * self.width)
 
     def _count_walks(self) -> int:
+        if hides_links(self.config):
+            return 0
         return self.config.walks * sum(int(np.count_nonzero(np.diff(each.indptr))) for each in self.layers)
 
     def _skip_gram_bytes(self) -> int:
@@ -144,13 +156,24 @@ class GATNE(Encoder):
         centre = 4 * config.hidden + 2 * len(self.layers) * (config.edge_width + config.attention_width)
         return pairs * pair + FLOAT * (centres * centre + 2 * self.by_relation.numel())
 
-    def forward(self, plan: Array) -> Tensor:
-        rows = self._embed(np.tile(plan, len(self.targets)), self.targets, [len(plan)] * len(self.targets))
-        return torch.cat(rows.split(len(plan)), dim=1)
+    def plan(self, nodes: Array) -> tuple[Array, ops.Block]:
+        return nodes, self.neighbours
 
-    def _embed(self, nodes: Array, relations: Sequence[int], sizes: list[int]) -> Tensor:
+    def step_plan(self, nodes: Array, links: Array | None) -> tuple[Array, ops.Block]:
+        if links is None:
+            return self.plan(nodes)
+        return nodes, self._drawn(_layers(self.graph.without(links)), step_random())
+
+    def forward(self, plan: tuple[Array, ops.Block]) -> Tensor:
+        (nodes, neighbours), count = plan, len(self.targets)
+        rows = self._embed(neighbours, np.tile(nodes, count), self.targets, [len(nodes)] * count)
+        return torch.cat(rows.split(len(nodes)), dim=1)
+
+    def _embed(
+        self, neighbours: ops.Block, nodes: Array, relations: Sequence[int], sizes: list[int]
+    ) -> Tensor:
         """The first `sizes[0]` nodes under the first relation, and so on."""
-        sums = ops.neighbour_sum(self.neighbours, self.by_relation).view(len(self.base), len(self.layers), -1)
+        sums = ops.neighbour_sum(neighbours, self.by_relation).view(len(self.base), len(self.layers), -1)
         lifted = []
         for relation, u in zip(relations, ops.take_rows(sums, nodes).split(sizes), strict=True):
             shares = ((u @ self.attention[relation]).tanh() @ self.query[relation]).softmax(dim=1)
@@ -174,7 +197,7 @@ class GATNE(Encoder):
         total, count, negatives = len(self.base), len(self.layers), self.config.negatives
         keys, centres = np.unique(relations[:, None] * total + walks, return_inverse=True)
         centres, sizes = centres.reshape(walks.shape), np.bincount(keys // total, minlength=count)
-        embedded = self._embed(keys % total, range(count), sizes.tolist())
+        embedded = self._embed(self.neighbours, keys % total, range(count), sizes.tolist())
 
         first, second = places_within(WINDOW, WALK_LENGTH)
         ranks = (len(self._by_frequency) + 1) ** random.random_sample((len(walks), WALK_LENGTH * negatives))
@@ -191,4 +214,4 @@ class GATNE(Encoder):
         scores = ops.edge_dot(pairs, self.context, embedded[:, None]).squeeze(1)
         counts = pairs.index("types", scores.device)
         losses = counts.clamp_min(1) * functional.softplus(torch.where(counts == 0, -scores, scores))
-        return Step(losses.sum() / (len(walks) * len(first)), keys % total, embedded, keys % total)
+        return Step(losses.sum() / (len(walks) * len(first)), keys % total, embedded, self.plan(keys % total))

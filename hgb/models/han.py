@@ -1,15 +1,16 @@
 """HAN (Wang et al., WWW 2019): a GAT layer on each meta-path's pairs, then attention over the paths."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field
+from scipy import sparse
 from torch import Tensor, nn
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import Training, hides_links
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
 from hgb.models._settings import (
@@ -35,7 +36,7 @@ from hgb.nn import (
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, TRAINED_EDGE, reserve
 from hgb.nn.projection import feature_bytes, projected_bytes
 from hgb.ops.backends import attends_at_once
-from hgb.walks.metapaths import choose_metapaths, describe
+from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
 from hgb.walks.reach import PAIR_BYTES, reach, reach_size
 from hgb.walks.relations import adjacency, two_way
 
@@ -61,9 +62,12 @@ class HANConfig(Training):
     fusion_width: int = Field(128, ge=1, le=8192, description="width of the attention over meta-paths")
 
 
-class PathAttention(nn.Module):
-    block: ops.Block  # the pairs, which the encoder finds once it knows that they fit
+class PairPlan(NamedTuple):
+    blocks: list[ops.Block]  # each meta-path's pairs
+    outputs: Array
 
+
+class PathAttention(nn.Module):
     def __init__(self, in_width: int, config: HANConfig) -> None:
         super().__init__()
         self.config = config
@@ -71,11 +75,11 @@ class PathAttention(nn.Module):
         self.source_vector = xavier_normal(1, config.heads, config.hidden)
         self.destination_vector = xavier_normal(1, config.heads, config.hidden)
 
-    def forward(self, transformed: Tensor) -> Tensor:
+    def forward(self, block: ops.Block, transformed: Tensor) -> Tensor:
         z, config = transformed.unflatten(1, self.source_vector.shape[1:]), self.config
         terms = [(z * vector).sum(2) for vector in (self.source_vector, self.destination_vector)]
         rate = config.attention_dropout if self.training else 0.0
-        return ops.elu(ops.attend(self.block, z, terms[0], terms[1], config.slope, rate).flatten(1))
+        return ops.elu(ops.attend(block, z, terms[0], terms[1], config.slope, rate).flatten(1))
 
 
 class TypeNetwork(nn.Module):
@@ -96,9 +100,9 @@ class TypeNetwork(nn.Module):
         self.fusion = PathFusion(path_width, config.fusion_width, linear_default, config.fusion == "sigmoid")
         self.out = nn.Linear(path_width, width)
 
-    def forward(self) -> Tensor:
+    def forward(self, blocks: Iterator[ops.Block]) -> Tensor:
         paths = (each for each in self.paths if isinstance(each, PathAttention))
-        by_path = [path(traced(self.nodes, self._transform(path.weight))) for path in paths]
+        by_path = [path(next(blocks), traced(self.nodes, self._transform(path.weight))) for path in paths]
         return self.out(traced(self.nodes, self.fusion(by_path)))
 
     def _transform(self, weight: Tensor) -> Tensor:
@@ -170,11 +174,11 @@ class HAN(Encoder):
             for node_type, paths in chosen.items()
         )
         # Messages run from a walk's start to its end, and a block's rows are its destinations.
-        steps = {
-            path: [adjacency(graph, schema.reverse[r]) for r in reversed(path)]
-            for paths in chosen.values()
-            for path in paths
+        self.graph = graph
+        self.chains = {
+            path: [schema.reverse[r] for r in reversed(path)] for paths in chosen.values() for path in paths
         }
+        steps = self._steps(graph)
         pairs, passing = zip(*(reach_size(each, config.max_pairs) for each in steps.values()), strict=True)
         kept = (PAIR_BYTES + FLOAT) * sum(pairs)  # a block adds its own sources to the matrix
         reserve(
@@ -184,8 +188,7 @@ class HAN(Encoder):
             advice="Lower hidden, heads or max_pairs, or name fewer metapaths",
         )
         reached = {path: reach(each, config.max_pairs) for path, each in steps.items()}
-        for attention, each in zip(self._paths(), reached.values(), strict=True):
-            attention.block = ops.Block.from_matrix(each.pairs)
+        self.blocks = [ops.Block.from_matrix(each.pairs) for each in reached.values()]
         self.sizes = {
             describe(schema, path): {"size": each.full_size, "sampled": each.sampled, "kept": each.pairs.nnz}
             for path, each in reached.items()
@@ -195,7 +198,7 @@ class HAN(Encoder):
         return [Transform(path, heads=path.config.heads) for path in self._paths()]
 
     def step_bytes(self, nodes: Array) -> int:
-        return self._step_bytes([path.block.num_edges for path in self._paths()])
+        return self._step_bytes([block.num_edges for block in self.blocks])
 
     def _step_bytes(self, pairs: Sequence[int]) -> int:
         config, networks = self.config, (each for each in self.networks if isinstance(each, TypeNetwork))
@@ -207,16 +210,30 @@ class HAN(Encoder):
         else:
             weights = 2 * FLOAT * config.heads * (sum(pairs) + max(pairs))
             edges = weights + TRAINED_EDGE * sum(pairs) + SORTING_EDGE * max(pairs)
+        if hides_links(config):  # a step's own pairs, and those that `reach` still caches
+            edges += (PAIR_BYTES + FLOAT) * (sum(pairs) + max(pairs))
         return feature_bytes(self) + 3 * projected_bytes(self) + FLOAT * states + edges
 
     def _paths(self) -> list[PathAttention]:
         return [each for each in self.modules() if isinstance(each, PathAttention)]
 
-    def plan(self, nodes: Array) -> Array:
-        return np.searchsorted(self.nodes, nodes)
+    def _steps(self, graph: Graph) -> dict[MetaPath, list[sparse.csr_array]]:
+        return {path: [adjacency(graph, each) for each in chain] for path, chain in self.chains.items()}
 
-    def forward(self, plan: Array) -> Tensor:
-        return ops.take_rows(torch.cat([network() for network in self.networks]), plan)
+    def plan(self, nodes: Array) -> PairPlan:
+        return PairPlan(self.blocks, np.searchsorted(self.nodes, nodes))
+
+    def step_plan(self, nodes: Array, links: Array | None) -> PairPlan:
+        if links is None or not hides_links(self.config):
+            return self.plan(nodes)
+        reached = (
+            reach(each, self.config.max_pairs) for each in self._steps(self.graph.without(links)).values()
+        )
+        return self.plan(nodes)._replace(blocks=[ops.Block.from_matrix(each.pairs) for each in reached])
+
+    def forward(self, plan: PairPlan) -> Tensor:
+        blocks = iter(plan.blocks)
+        return ops.take_rows(torch.cat([network(blocks) for network in self.networks]), plan.outputs)
 
     def report(self) -> dict[str, Any]:
         return {"metapaths": self.sizes}

@@ -84,7 +84,17 @@ class Content(nn.Module):
 class SkipGramFirst(Recipe):
     def phases(self) -> list[Phase]:
         optimizer = torch.optim.Adam(self.encoder.parameters(), self.config.pretraining_lr, fused=True)
-        of_decoder = ("lr", "weight_decay", "epochs", "patience", "stop_on")
+        of_decoder = (
+            "lr",
+            "weight_decay",
+            "epochs",
+            "patience",
+            "min_epochs",
+            "stop_on",
+            "loss",
+            "hide",
+            "rivals",
+        )
         return [Phase(self.encoder.skip_gram_losses, optimizer, unaffected_by=of_decoder)]
 
 

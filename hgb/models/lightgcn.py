@@ -27,8 +27,8 @@ class LightGCN(LayeredEncoder):
     r"""Free vectors, smoothed over the target relations without weights (He et al. 2020).
 
     Paper: https://arxiv.org/abs/2002.02126. The embedding is the mean of $\hat A^k E$ for $k$ from 0 to
-    `layers`, where $\hat A = D^{-1/2} A D^{-1/2}$ has no self loops. It reads no features, and no relation but
-    those to predict.
+    `layers`, where $\hat A = D^{-1/2} A D^{-1/2}$ has no self loops. It reads no features, and no
+    relation but those to predict.
     """
 
     title = "LightGCN"

@@ -185,7 +185,7 @@ def _link_batch_size(problem: Problem, config: MAGNNConfig) -> int:
 class SmallBatches(LinkHead):
     def __init__(self, encoder: Encoder, problem: Problem, config: MAGNNConfig) -> None:
         super().__init__(encoder, problem, config)
-        self.batch_size = _link_batch_size(problem, config)
+        self.batch_size = min(self.batch_size or len(problem.train), _link_batch_size(problem, config))
 
 
 class MAGNN(Encoder):

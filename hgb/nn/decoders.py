@@ -1,6 +1,7 @@
 """Decoders that score pairs of embeddings."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -75,8 +76,13 @@ class Bilinear(PairDecoder):
         return ops.matmul(heads, self.weight[position])
 
 
-def make_decoder(name: str, targets: int, width: int, relations: int) -> PairDecoder:
+def make_decoder(name: str, targets: int, width: int, relations: int, as_dot: bool) -> PairDecoder:
+    """With `as_dot` it starts as the dot product, under which neighbours are alike from the first step."""
     if name == "dot":
         return PairDecoder()
     # HGB draws Xavier weights for all 2R + 1 edge types and uses only the targets', which sets their scale.
-    return {"distmult": DistMult, "bilinear": Bilinear}[name](targets, width, 2 * relations + 1)
+    decoder: Any = {"distmult": DistMult, "bilinear": Bilinear}[name](targets, width, 2 * relations + 1)
+    if as_dot:
+        with torch.no_grad():
+            decoder.weight.copy_(torch.eye(width) if name == "bilinear" else torch.ones(width))
+    return decoder

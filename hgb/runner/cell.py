@@ -1,7 +1,7 @@
 """One model on one dataset: its search and its seeds, as `run`, `tune` and `compare` all make them."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from hgb.evaluation import Evaluator
 from hgb.loading import live_digest
 from hgb.runner.compute import Compute
 from hgb.runner.folder import save_seed
+from hgb.runner.presets import values_that_follow
 from hgb.runner.saved_model import task_digest
 from hgb.runner.setup import Setup
 from hgb.training.job import JobSpec
@@ -90,7 +91,8 @@ class Cell:
         """With the best inputs and settings, and the content of tuning.json if there is any to choose."""
         spec, data, trials = self.setup.spec, self.setup.data, self._trials(scheduler)
         cell = self._choosing_inputs(trials)
-        trials = replace(trials, job=cell.job, failures=[])  # it keeps the splits, which can be slow to draw
+        # It keeps the splits, which can be slow to draw.
+        trials = replace(trials, job=cell.job, settings_with=cell._settings_with, failures=[])
         # The inputs stay as chosen. Searching them again would spend trials on those that have just lost.
         options = options_of(spec.space, trials.problem(0), cell.job.settings, {*self.fixed, FEATURES})
         if not (options or cell.setup.choices.get("input_choice", {}).get("trainings")):
@@ -112,10 +114,16 @@ class Cell:
     def _trials(self, scheduler: Scheduler) -> Trials:
         data = self.setup.data
         metric = data.task.metric(data.task.metrics[0])
-        return Trials(scheduler, self.job, cache(data.problem), _identity(data), metric, self.label)
+        return Trials(
+            scheduler, self.job, self._settings_with, cache(data.problem), _identity(data), metric, self.label
+        )
+
+    def _settings_with(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        follow = values_that_follow(self.setup.spec, self.setup.data, self.job.settings, chosen)
+        return {**self.job.settings, **{key: follow[key] for key in follow.keys() - self.fixed}, **chosen}
 
     def _with(self, chosen: dict[str, Any], **how: Any) -> Self:
-        config = resolve(type(self.setup.config), self.job.settings, chosen)
+        config = resolve(type(self.setup.config), self._settings_with(chosen))
         setup = replace(self.setup, config=config, choices=self.setup.choices | how)
         return replace(self, setup=setup, job=replace(self.job, settings=config.model_dump(mode="json")))
 

@@ -11,7 +11,7 @@ from hgb.core.spec import ModelSpec
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.nn.recipe import make_recipe
-from hgb.runner.presets import preset_of
+from hgb.runner.presets import usual_values
 from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, fit
 from hgb.training.loop import Progress
@@ -44,7 +44,7 @@ def diagnose(
     problem, runs = data.problem(seed), []
     for depth, with_ortho in zip(by_depth, configs, strict=True):
         given = {**settings, **depth, "ortho": False}
-        plain = resolve(type(config), preset_of(spec, data, given) or {}, given)
+        plain = resolve(type(config), usual_values(spec, data, given), given)
         runs.append(_measure(spec, problem, plain, seed, hardware))
         if runs[-1]["gradient_norms"]:
             runs.append(_measure(spec, problem, with_ortho, seed, hardware))

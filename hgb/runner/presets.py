@@ -1,13 +1,16 @@
-"""Which of a model's presets a run gets."""
+"""Which of a model's presets and conditional defaults a run gets."""
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, get_origin
+
+from pydantic import TypeAdapter, ValidationError
 
 from hgb.core.config import Training, resolve
 from hgb.core.graph import Graph, Relation
 from hgb.core.names import canonical, find_name, require_name
-from hgb.core.spec import ModelSpec, config_class, preset_key
+from hgb.core.spec import ModelSpec, conditional_defaults, config_class, preset_key
 from hgb.datasets import Dataset
 from hgb.datasets.imported import imported_names
 from hgb.datasets.registry import DatasetSpec, registry
@@ -36,6 +39,34 @@ def preset_of(spec: ModelSpec, data: Dataset, settings: Preset | None = None) ->
     return {key: value for each in applied for key, value in each.items()} if applied else None
 
 
+def usual_values(spec: ModelSpec, data: Dataset, settings: Preset) -> dict[str, Any]:
+    """All that a run with these `settings` gets unasked, besides the plain defaults."""
+    return _with_defaults(spec, data, preset_of(spec, data, settings) or {}, settings)
+
+
+def values_that_follow(spec: ModelSpec, data: Dataset, start: Preset, chosen: Preset) -> dict[str, Any]:
+    """What else changes when a search goes from the settings `start` to its choice.
+
+    The choice brings its defaults, and ends a preset whose condition it breaks. It brings no further preset,
+    since those may come from a search of their own.
+    """
+    began, now = (preset_of(spec, data, each) or {} for each in (start, {**start, **chosen}))
+    before = _with_defaults(spec, data, began, start)
+    after = _with_defaults(spec, data, {key: began[key] for key in began if key in now}, {**start, **chosen})
+    fields = config_class(spec, data.task).model_fields
+    changed = (key for key in before | after if before.get(key) != after.get(key))
+    return {key: after.get(key, fields[key].get_default(call_default_factory=True)) for key in changed}
+
+
+def _with_defaults(spec: ModelSpec, data: Dataset, preset: Preset, settings: Preset) -> dict[str, Any]:
+    kind, values = config_class(spec, data.task), {}
+    for key, defaults in conditional_defaults(spec, data.task).items():
+        conditions = preset_key(key)[1]
+        if conditions.keys() <= kind.model_fields.keys() and _hold(conditions, kind, [preset], settings):
+            values |= defaults
+    return {**values, **preset}
+
+
 def presets_by_dataset(spec: ModelSpec, *folders: str) -> dict[str, list[tuple[Preset, Preset]]]:
     """By canonical name, each preset after its conditions.
 
@@ -50,9 +81,20 @@ def presets_by_dataset(spec: ModelSpec, *folders: str) -> dict[str, list[tuple[P
 
 
 def _hold(conditions: Preset, kind: type[Training], presets: list[Preset], settings: Preset | None) -> bool:
-    """Both sides are resolved, so that `8` equals `"8"`, and a default meets a condition too."""
-    given, wanted = resolve(kind, *presets, settings or {}), resolve(kind, *presets, conditions)
-    return all(getattr(given, key) == getattr(wanted, key) for key in conditions)
+    """`8` equals `"8"`, and a default meets a condition too."""
+    stated = {key: value for each in (*presets, settings or {}) for key, value in each.items()}
+    given = {require_name("setting", key, kind.model_fields): value for key, value in stated.items()}
+    wanted = resolve(kind, *presets, conditions)
+    return all(_typed(kind, key, given) == getattr(wanted, key) for key in conditions)
+
+
+def _typed(kind: type[Training], key: str, values: Preset) -> Any:
+    """One setting alone, since the others may fit only once the condition has brought its values."""
+    field = kind.model_fields[key]
+    value = values.get(key, field.get_default(call_default_factory=True))
+    with suppress(ValidationError):  # `resolve` will say what is wrong
+        return TypeAdapter(field.rebuild_annotation(), config=kind.model_config).validate_python(value)
+    return value
 
 
 def _in_own_names(preset: Preset, kind: type[Training], official: DatasetSpec, graph: Graph) -> Preset:

@@ -19,6 +19,9 @@ from hgb.training.fit import Hardware, Predictor, build
 
 FORMAT_VERSION = 2  # version 1 has no checksums
 
+# What a model was trained with, if its file is older than the setting.
+BEFORE_THE_SETTING = {"loss": "bce"}
+
 
 class Header(BaseModel):
     format_version: int
@@ -80,7 +83,9 @@ def load_model(path: Path, data: Dataset, hardware: Hardware, spec: ModelSpec | 
     require_task(spec, data.task)
     note = "" if header.hgb == VERSION else f" It was saved by hgb {header.hgb}, and this is {VERSION}."
     try:
-        config = resolve(config_class(spec, data.task), header.config)
+        kind = config_class(spec, data.task)
+        earlier = {key: value for key, value in BEFORE_THE_SETTING.items() if key in kind.model_fields}
+        config = resolve(kind, earlier, header.config)
     except HGBError as error:
         raise unfit(f"its settings do not fit {spec.name}. {error}{note}") from None
     weights, _ = tensor_files.read_tensors(path, FORMAT_VERSION)

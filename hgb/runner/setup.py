@@ -16,7 +16,7 @@ from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.imported import is_imported
 from hgb.datasets.registry import registry
 from hgb.loading import Model, ModelSource, open_model, require_task
-from hgb.runner.presets import preset_of
+from hgb.runner.presets import preset_of, usual_values
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Setup:
 
     def _overrides(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the settings that a command must give, since the preset that they bring does not."""
-        preset = resolve(type(self.config), preset_of(self.spec, self.data, settings) or {})
+        preset = resolve(type(self.config), usual_values(self.spec, self.data, settings))
         usual = preset.model_dump(mode="json")
         return {key: value for key, value in settings.items() if value != usual[key]}
 
@@ -86,7 +86,7 @@ class Setup:
 def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Training:
     """The model's defaults, changed by its preset for the dataset and then by `settings`."""
     require_task(spec, data.task)
-    kind, preset = config_class(spec, data.task), preset_of(spec, data, settings) or {}
+    kind, preset = config_class(spec, data.task), usual_values(spec, data, settings)
     config, plain = resolve(kind, preset, settings), resolve(kind, preset)
     feature_inputs(data.graph, config.features)  # fails now, before anything is written
     changed = [key for key, value in config if key.startswith("ortho_") and value != getattr(plain, key)]

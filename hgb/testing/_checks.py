@@ -17,11 +17,14 @@ from hgb.core.problem import Examples, Problem
 from hgb.core.spec import ModelSpec
 from hgb.heads import ClassHead, Head
 from hgb.tasks import Task
+from hgb.testing._numbering import numbered_twice
 from hgb.training.fit import Hardware, Predictor, build, fit
 
 LEAST_GRADIENT = 1e-9
 # Batch normalisation passes up to 0.4 of a change on to unrelated rows. A misplaced row gets all of it.
 MOST_ECHO = 0.7
+# Of the way to a perfect score, ids that tell the answers leave little, and luck leaves nearly all.
+ID_EPOCHS, LEAST_SHARE_LEFT = 20, 0.65
 
 
 class Breach(AssertionError):
@@ -122,6 +125,34 @@ def labels(model: Candidate) -> None:
         )
 
 
+def ids(model: Candidate) -> None:
+    """Renumbering the nodes leaves the score level, even if their old order gave the answers away."""
+    if not (problems := numbered_twice(model.task)):
+        return
+    task, valid = problems[0].task, problems[0].valid
+    metric = task.metric(task.metrics[0])
+    eager = {"lr": 0.05, "weight_decay": 0.0, "patience": 10**6, "batch_size": 0, "validate_every": 0}
+    model = replace(model, config=model.config.model_copy(update=eager))
+    predict = model.fitted(problems[0], ID_EPOCHS)
+    ordered, best = predict.validation_scores()[metric.name], metric.bounds[metric.higher_is_better]
+
+    def is_level_with(score: float) -> bool:
+        return abs(best - ordered) >= LEAST_SHARE_LEFT * abs(best - score)
+
+    # A model that scores like its own answers in a shuffled order needs no second training.
+    if is_level_with(
+        task.score(valid, np.random.RandomState(0).permutation(predict(valid.queries)))[metric.name]
+    ):
+        return
+    shuffled = model.fitted(problems[1], ID_EPOCHS).validation_scores()[metric.name]
+    _require(
+        is_level_with(shuffled),
+        f"Its {metric.title} is {ordered:.3g} where the nodes are sorted by their answers, and {shuffled:.3g} "
+        "once they are renumbered. Several real datasets are sorted so. Use an id only to look up a node's own "
+        "row: never as a number, a position or a way to find its neighbours.",
+    )
+
+
 def gradients(model: Candidate) -> None:
     """Every parameter can learn. One that serves only nodes which the task ignores may stay idle."""
     head, idle = without_gradient(model)
@@ -202,7 +233,7 @@ def awkward(model: Candidate) -> None:
 
 # The plainest graph comes first, so that a fault on every graph is not blamed on an awkward one.
 CHECKS: dict[str, Callable[[Candidate], None]] = {
-    each.__name__: each for each in (rows, gradients, repeatable, order, labels, awkward)
+    each.__name__: each for each in (rows, gradients, repeatable, order, labels, ids, awkward)
 }
 
 

@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 
 from hgb.core.metric import Metric
 from hgb.core.problem import Problem
-from hgb.core.space import Space, offered
+from hgb.core.space import SHARED, Space, offered
 from hgb.tuning.trial import CHECKS
 from hgb.tuning.trials import Trial, Trials, finished, mean_score, trainings
 
@@ -33,6 +33,8 @@ def options_of(space: Space, problem: Problem, start: Mapping[str, Any], fixed: 
     for key, given in space.items():
         if key in start and key not in fixed:
             values = offered(given, problem)
+            if given is SHARED.get(key) and isinstance(start[key], str) and start[key] not in values:
+                continue  # the model has a setting of its own under a shared name
             values += [] if start[key] in values else [start[key]]
             if len(values) > 1:
                 options[key] = sorted(values) if _are_numbers(values) else values

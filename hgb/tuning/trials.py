@@ -33,6 +33,7 @@ class Trials:
 
     scheduler: Scheduler
     job: JobSpec
+    settings_with: Callable[[Mapping[str, Any]], dict[str, Any]]  # all of a trial's, from those it chose
     problem: Callable[[int], Problem]
     data: Any
     metric: Metric
@@ -42,7 +43,7 @@ class Trials:
     def begin(
         self, settings: Mapping[str, Any], seed: int = 0, prune_thresholds: Sequence[float] = ()
     ) -> "Future[Kept]":
-        job = replace(self.job, settings={**self.job.settings, **settings}, seed=seed)
+        job = replace(self.job, settings=self.settings_with(settings), seed=seed)
 
         def produce(_: Path | None, checkpoint: Path | None) -> dict[str, Any]:
             trial = partial(run_trial, job, self.problem(seed), prune_thresholds, checkpoint)
