@@ -159,6 +159,10 @@ class Head(nn.Module):
         answers = {"prediction": predicted} if predicted.ndim == 1 else numbered("prediction", predicted)
         yield numbered("node", ids[nodes]) | answers
 
+    def _report(self) -> dict[str, Any]:
+        """What the result should say of this run, besides the encoder's `report`."""
+        return {"batch_size": None if self.batch_size == self.config.batch_size else self.batch_size}
+
     def _trains(self) -> bool:
         return any(each.requires_grad for each in self.parameters())
 

@@ -164,7 +164,10 @@ class LinkHead(Head):
         return super().validation_scores() | self._ranking_scores(self.tail_scorer())
 
     def step_nodes(self) -> Array:
-        return super().step_nodes() if self.encoder.plans_each_step else self.candidates
+        if not self.encoder.plans_each_step:
+            return self.candidates
+        rivals = self.softmax.draw(np.random.RandomState(0)) if self.softmax else ()
+        return np.concatenate([super().step_nodes(), *(each.nodes for each in rivals)])
 
     def step_bytes(self) -> int:
         train, valid = len(self.problem.train), len(self.problem.valid)
@@ -214,6 +217,10 @@ class LinkHead(Head):
         ends = [[graph.offsets[each.head], graph.offsets[each.tail]] for each in relations]
         firsts = np.searchsorted(self.candidates, ends)
         return TailScorer(self.decoder, self.encoder(self._plan).detach(), firsts, self.tail_counts)
+
+    def _report(self) -> dict[str, Any]:
+        hides = type(self.encoder).step_plan is not Encoder.step_plan
+        return super()._report() | ({"links_hidden": hides} if self.softmax else {})
 
     def _relation(self, name: str) -> Relation:
         """By its full name, or by its middle part where that tells it from the others."""

@@ -1,10 +1,10 @@
 """What the built-in models' declarations share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from hgb.core.config import Listed, OnlyFor
+from hgb.core.config import Listed, OnlyFor, Training
 from hgb.core.errors import HGBError
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
@@ -26,8 +26,30 @@ SkipTypes = Annotated[Listed, Field(description="node types to leave out, betwee
 Pretrained = Annotated[bool, Field(description="use vectors from matrix factorisation, trained here first")]
 
 DROPOUTS = (0.0, 0.2, 0.5, 0.7)
+LINK_SETS = ("LastFM", "amazon", "PubMed")
+AS_IN_HGB = {"loss": "bce", "min_epochs": 0}
 # HGB's presets for its other sets, where its general models take one-hot inputs.
-FEATURELESS = {name: {"features": "none"} for name in ("Freebase", "LastFM", "amazon", "PubMed")}
+FEATURELESS = {"Freebase": {"features": "none"}} | {
+    name: {"features": "none", **AS_IN_HGB} for name in LINK_SETS
+}
+# How a link model trains under the softmax loss, unless it has a reason of its own.
+RANKING = {
+    "epochs": 300,
+    "patience": 15,
+    "validate_every": 0,
+    "batch_size": 0,
+    "lr": 0.01,
+    "weight_decay": 1e-5,
+}
+
+
+def link_defaults(config: type[Training], hgbs: dict[str, Any], ranking: dict[str, Any]) -> dict[str, Any]:
+    """The `task_defaults` of a link model: HGB's, of which `ranking` replaces some unless loss=bce."""
+    under_bce = {key: hgbs[key] if key in hgbs else config.model_fields[key].default for key in ranking}
+    defaults = {"link_prediction": hgbs | ranking, "link_prediction if loss=bce": under_bce}
+    if under_bce.get("validate_every"):  # a check passes over the whole graph
+        defaults["link_prediction if loss=bce plan=sampled"] = {"validate_every": 0}
+    return defaults
 
 
 def skipped_types(problem: Problem, choice: str) -> list[str]:

@@ -9,12 +9,14 @@ from hgb.models._settings import (
     DROPOUTS,
     FEATURELESS,
     NODE_TASKS,
+    RANKING,
     AttentionDropout,
     Dropout,
     Heads,
     Hidden,
     Layers,
     Slope,
+    link_defaults,
 )
 from hgb.nn import GraphAttention, LayeredEncoder, Transform, TypeProjection, merged_edges, traced
 from hgb.tasks import LinkPrediction, Problem
@@ -38,8 +40,9 @@ class GAT(LayeredEncoder):
 
     Config = GATConfig
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {
-        "link_prediction": {
+    task_defaults = link_defaults(
+        GATConfig,
+        {
             "epochs": 100,
             "patience": 3,
             "validate_every": 10,
@@ -50,8 +53,9 @@ class GAT(LayeredEncoder):
             "heads": 4,
             "attention_dropout": 0.0,
             "slope": 0.2,
-        }
-    }
+        },
+        RANKING | {"dropout": 0.2, "heads": 2},
+    )
     space = {"layers": (1, 2, 3, 4), "hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         **FEATURELESS,

@@ -16,7 +16,7 @@ from hgb.core.config import Training, hides_links
 from hgb.core.graph import Array, Graph
 from hgb.heads import LinkHead
 from hgb.heads.links import LinkTraining
-from hgb.models._settings import Hidden
+from hgb.models._settings import AS_IN_HGB, LINK_SETS, RANKING, Hidden, link_defaults
 from hgb.nn import Encoder, PairDecoder, Step, Transform, run_random, step_random, uniform
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, reserve
 from hgb.tasks import LinkPrediction, Problem
@@ -30,7 +30,7 @@ class GATNEConfig(Training):
     epochs: int = 100
     patience: int = 6
     stop_on: str = "roc_auc"
-    batch_size: int = Field(2000, description="walks per step, each with 34 pairs; 0 takes all")
+    batch_size: int = Field(2000, description="links per step, or walks if loss=bce; 0 takes all")
     lr: float = 3e-3
     weight_decay: float = 0.0
     hidden: Hidden = 200
@@ -97,6 +97,8 @@ class GATNE(Encoder):
     Config = GATNEConfig
     tasks = ("link_prediction",)
     task_heads = {"link_prediction": SkipGramHead}
+    task_defaults = link_defaults(GATNEConfig, {}, RANKING | {"stop_on": "filtered_mrr"})
+    presets = dict.fromkeys(LINK_SETS, AS_IN_HGB)
     space = {"features": (), "hidden": (64, 128, 200), "edge_width": (10, 20), "neighbours": (5, 10, 20)}
     types_read = ()
 

@@ -20,7 +20,17 @@ from hgb.models._backbone import (
     ortho_by_depth,
     orthogonalise_inputs,
 )
-from hgb.models._settings import DROPOUTS, FEATURELESS, FOR_NODES, NODE_TASKS, Dropout, Hidden, Layers
+from hgb.models._settings import (
+    DROPOUTS,
+    FEATURELESS,
+    FOR_NODES,
+    NODE_TASKS,
+    RANKING,
+    Dropout,
+    Hidden,
+    Layers,
+    link_defaults,
+)
 from hgb.nn import (
     LayeredEncoder,
     Transform,
@@ -82,8 +92,9 @@ class GCN(LayeredEncoder):
     Config = GCNConfig
     Recipe = HiddenDecayRecipe
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {
-        "link_prediction": {
+    task_defaults = link_defaults(
+        GCNConfig,
+        {
             "epochs": 100,
             "patience": 3,
             "validate_every": 10,
@@ -91,8 +102,9 @@ class GCN(LayeredEncoder):
             "lr": 5e-3,
             "weight_decay": 0.0,
             "layers": 1,
-        }
-    }
+        },
+        RANKING | {"dropout": 0.2},
+    )
     space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
     presets = {
         **FEATURELESS,

@@ -14,14 +14,18 @@ from hgb.core.config import Training, hides_links
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
 from hgb.models._settings import (
+    AS_IN_HGB,
     DROPOUTS,
+    LINK_SETS,
     NODE_TASKS,
+    RANKING,
     AttentionDropout,
     Dropout,
     Heads,
     Hidden,
     MetaPaths,
     Slope,
+    link_defaults,
 )
 from hgb.nn import (
     Encoder,
@@ -129,7 +133,11 @@ class HAN(Encoder):
     task_defaults = {
         "node_classification": {"stop_on": "loss,micro_f1"},
         # Weight decay would shrink one-hot inputs to nothing.
-        "link_prediction": {"weight_decay": 0.0, "decoder": "dot", "max_pairs": 1_000_000},
+        **link_defaults(
+            HANConfig,
+            {"weight_decay": 0.0, "decoder": "dot", "max_pairs": 1_000_000},
+            RANKING | {"dropout": 0.2, "attention_dropout": 0.0},
+        ),
     }
     space = {
         "features": _feature_choices,
@@ -156,9 +164,11 @@ class HAN(Encoder):
             "projection": 8,
             "epochs": 1000,
         },
+        **dict.fromkeys(LINK_SETS, AS_IN_HGB),
         "LastFM": {
+            **AS_IN_HGB,
             "metapaths": "user-artist-user,user-artist-tag-artist-user,user-user,"
-            "artist-user-artist,artist-tag-artist,artist-user-user-artist"
+            "artist-user-artist,artist-tag-artist,artist-user-user-artist",
         },
     }
     emits_logits = True

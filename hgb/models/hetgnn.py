@@ -15,7 +15,7 @@ from hgb.core.config import Training
 from hgb.core.graph import Array
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
-from hgb.models._settings import NODE_TASKS, Hidden
+from hgb.models._settings import FEATURELESS, NODE_TASKS, Hidden
 from hgb.nn import (
     Encoder,
     FeatureMap,
@@ -121,9 +121,9 @@ class HetGNN(Encoder):
         "DBLP": {"neighbours_of": {"venue": 3}},
         "ACM": {"neighbours_of": {"subject": 3}},
         "IMDB": {"neighbours_of": {"director": 5}},
-        "LastFM": {"features": "none", "neighbours_of": {"tag": 5}},
-        "amazon": {"features": "none"},
-        "PubMed": {"features": "none", "neighbours_of": {"species": 5}},
+        "LastFM": FEATURELESS["LastFM"] | {"neighbours_of": {"tag": 5}},
+        "amazon": FEATURELESS["amazon"],
+        "PubMed": FEATURELESS["PubMed"] | {"neighbours_of": {"species": 5}},
     }
     embeddings: Tensor
 

@@ -24,6 +24,7 @@ from hgb.models._settings import (
     Hidden,
     Layers,
     ReverseEdges,
+    link_defaults,
 )
 from hgb.nn import (
     LayeredEncoder,
@@ -145,7 +146,7 @@ class HGT(LayeredEncoder):
     Config = HGTConfig
     Recipe = OneCycle
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {"link_prediction": {"lr": 1e-2, "weight_decay": 1e-2, "layers": 2}}
+    task_defaults = link_defaults(HGTConfig, {"lr": 1e-2, "weight_decay": 1e-2, "layers": 2}, {"epochs": 100})
     space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         **FEATURELESS,

@@ -10,7 +10,7 @@ from torch import Tensor
 from hgb import ops
 from hgb.core.config import SampledTraining
 from hgb.core.graph import Array, Graph
-from hgb.models._settings import DROPOUTS, Dropout, Hidden, Layers
+from hgb.models._settings import DROPOUTS, RANKING, Dropout, Hidden, Layers
 from hgb.nn import LayeredEncoder, Transform, TypeProjection, symmetrically_normalised, traced
 from hgb.tasks import Problem, Recommendation
 
@@ -34,7 +34,7 @@ class LightGCN(LayeredEncoder):
     title = "LightGCN"
     Config = LightGCNConfig
     tasks = ("link_prediction", "recommendation")
-    task_defaults = {"link_prediction": {"decoder": "dot"}}
+    task_defaults = {"link_prediction": RANKING | {"layers": 2, "weight_decay": 0.0, "dropout": 0.5}}
     space = {"features": (), "layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
     types_read = ()
 

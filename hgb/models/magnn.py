@@ -16,7 +16,9 @@ from hgb.core.config import Training
 from hgb.core.graph import Array, Graph, Relation
 from hgb.heads import LinkHead
 from hgb.models._settings import (
+    AS_IN_HGB,
     DROPOUTS,
+    LINK_SETS,
     NODE_TASKS,
     AttentionDropout,
     Dropout,
@@ -25,6 +27,7 @@ from hgb.models._settings import (
     Layers,
     MetaPaths,
     Slope,
+    link_defaults,
 )
 from hgb.nn import (
     Encoder,
@@ -199,7 +202,11 @@ class MAGNN(Encoder):
     tasks = (*NODE_TASKS, "link_prediction")
     task_heads = {"link_prediction": SmallBatches}
     # An epoch takes over a minute of one core on 100,000 links.
-    task_defaults = {"link_prediction": {"epochs": 15, "batch_size": 1024, "decoder": "dot"}}
+    task_defaults = link_defaults(
+        MAGNNConfig,
+        {"epochs": 15, "batch_size": 1024, "decoder": "dot"},
+        {"weight_decay": 1e-5, "dropout": 0.2, "attention_dropout": 0.0},
+    )
     space = {"hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         "DBLP": {
@@ -223,9 +230,11 @@ class MAGNN(Encoder):
             "patience": 10,
             "instances": 10_000,
         },
+        **dict.fromkeys(LINK_SETS, AS_IN_HGB),
         "LastFM": {
+            **AS_IN_HGB,
             "metapaths": "user-artist-user,user-artist-tag-artist-user,user-user,"
-            "artist-user-artist,artist-tag-artist,artist-user-user-artist"
+            "artist-user-artist,artist-tag-artist,artist-user-user-artist",
         },
     }
     emits_logits = plans_each_step = True

@@ -16,10 +16,12 @@ from hgb.models._settings import (
     FEATURELESS,
     FOR_NODES,
     NODE_TASKS,
+    RANKING,
     Dropout,
     Hidden,
     Layers,
     ReverseEdges,
+    link_defaults,
 )
 from hgb.nn import (
     LayeredEncoder,
@@ -135,19 +137,23 @@ class RGCN(LayeredEncoder):
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
         "node_classification": {"stop_on": "micro_f1"},
-        "link_prediction": {
-            "epochs": 300,
-            "patience": 40,
-            "validate_every": 1,
-            "batch_size": 1024,
-            "lr": 5e-4,
-            "weight_decay": 1e-4,
-            "decoder": "distmult",
-            "hidden": 60,
-            "dropout": 0.5,
-            "weights": "block",
-            "blocks": 10,
-        },
+        **link_defaults(
+            RGCNConfig,
+            {
+                "epochs": 300,
+                "patience": 40,
+                "validate_every": 1,
+                "batch_size": 1024,
+                "lr": 5e-4,
+                "weight_decay": 1e-4,
+                "decoder": "distmult",
+                "hidden": 60,
+                "dropout": 0.5,
+                "weights": "block",
+                "blocks": 10,
+            },
+            RANKING | {"dropout": 0.2},
+        ),
     }
     space = {"layers": (1, 2, 3, 4), "hidden": _widths, "dropout": DROPOUTS}
     presets = {
@@ -156,8 +162,8 @@ class RGCN(LayeredEncoder):
         "DBLP": {"features": "none"},
         "ACM": {"features": "all"},
         "IMDB": {"features": "all", "hidden": 32, "weight_decay": 1e-6},
-        "LastFM": {"features": "none", "hidden": 64, "blocks": 8},
-        "amazon": {"features": "none", "blocks": 6},
+        "LastFM": FEATURELESS["LastFM"] | {"hidden": 64, "blocks": 8},
+        "amazon": FEATURELESS["amazon"] | {"blocks": 6},
     }
     emits_logits, state_copies = True, 10
 

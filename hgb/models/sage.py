@@ -9,7 +9,7 @@ from hgb import ops
 from hgb.core.config import SampledTraining
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
-from hgb.models._settings import DROPOUTS, NODE_TASKS, Dropout, Hidden, Layers, ReverseEdges
+from hgb.models._settings import DROPOUTS, NODE_TASKS, RANKING, Dropout, Hidden, Layers, ReverseEdges
 from hgb.nn import (
     LayeredEncoder,
     Runs,
@@ -58,6 +58,7 @@ class SAGE(LayeredEncoder):
     title = "GraphSAGE"
     Config = SAGEConfig
     tasks = (*NODE_TASKS, "link_prediction")
+    task_defaults = {"link_prediction": RANKING | {"layers": 1, "weight_decay": 0.0}}
     space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
     state_copies = 10
 

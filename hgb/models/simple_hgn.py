@@ -11,7 +11,7 @@ from hgb import ops
 from hgb.core.config import OnlyFor
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
-from hgb.models._settings import DROPOUTS, FEATURELESS, NODE_TASKS, Pretrained
+from hgb.models._settings import DROPOUTS, FEATURELESS, NODE_TASKS, RANKING, Pretrained, link_defaults
 from hgb.models.gat import GATConfig
 from hgb.nn import (
     EdgeTypeTerm,
@@ -63,7 +63,11 @@ class SimpleHGN(LayeredEncoder):
     tasks = (*NODE_TASKS, "link_prediction", "recommendation")
     task_defaults = {
         "node_regression": {"l2_norm": False},
-        "link_prediction": {**_FOR_PAIRS, "patience": 40, "validate_every": 1, "heads": 2, "edge_width": 32},
+        **link_defaults(
+            SimpleHGNConfig,
+            {**_FOR_PAIRS, "patience": 40, "validate_every": 1, "heads": 2, "edge_width": 32},
+            RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "l2_norm": False},
+        ),
         "recommendation": {
             **_FOR_PAIRS,
             "lr": 1e-4,
@@ -80,8 +84,8 @@ class SimpleHGN(LayeredEncoder):
         "DBLP": {"features": "none"},
         "ACM": {"features": "paper:onehot"},
         "IMDB": {"layers": 5, "slope": 0.1, "lr": 1e-3, "weight_decay": 2e-4},
-        "LastFM": {"features": "none", "layers": 3, "decoder": "dot", "weight_decay": 2e-4, "epochs": 40},
-        "amazon": {"features": "none", "batch_size": 1024},
+        "LastFM if loss=bce": {"layers": 3, "decoder": "dot", "weight_decay": 2e-4, "epochs": 40},
+        "amazon if loss=bce": {"batch_size": 1024},
     }
     frozen: Tensor
 

@@ -147,9 +147,9 @@ def ids(model: Candidate) -> None:
     shuffled = model.fitted(problems[1], ID_EPOCHS).validation_scores()[metric.name]
     _require(
         is_level_with(shuffled),
-        f"Its {metric.title} is {ordered:.3g} where the nodes are sorted by their answers, and {shuffled:.3g} "
-        "once they are renumbered. Several real datasets are sorted so. Use an id only to look up a node's own "
-        "row: never as a number, a position or a way to find its neighbours.",
+        f"Its {metric.title} is {ordered:.3g} where the nodes are sorted by their answers, and "
+        f"{shuffled:.3g} once they are renumbered. Several real datasets are sorted so. Use an id only to "
+        "look up a node's own row: never as a number, a position or a way to find its neighbours.",
     )
 
 

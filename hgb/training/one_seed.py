@@ -48,7 +48,7 @@ def _trained(opened: OpenJob, queries: Array) -> Trained:
         "epochs": history.epochs,
         "best_epoch": history.best_epoch,
         "diverged_epoch": history.diverged_epoch,
-        "batch_size": None if model.batch_size == config.batch_size else model.batch_size,
+        **model._report(),
         "ortho_weights": list(named_transforms(model.encoder)) if config.ortho else None,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "seconds": round(opened.meter.seconds, 3),

@@ -5,7 +5,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hgb
-from hgb.loading import find_model, task_configs
+from hgb.loading import find_model
+from hgb.runner.setup import configure
 from hgb.tasks import find_task
 from hgb.testing._checks import CHECKS, Candidate, without_gradient
 from tests.models.cases import (
@@ -44,6 +45,13 @@ def test_a_few_nodes_get_the_rows_that_they_have_among_all(name, task):
 @pytest.mark.parametrize("check", ["order", "labels"])
 def test_a_row_comes_from_its_own_node_and_no_validation_label(name, task, check):
     CHECKS[check](candidate(name, task))
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [next(each for each in CASES if each[0] == name) for name in dict(CASES)]
+)
+def test_it_gains_nothing_from_the_order_of_ids(name, task):
+    CHECKS["ids"](candidate(name, task))
 
 
 @pytest.mark.parametrize(("name", "task"), TRAINED)
@@ -118,4 +126,5 @@ def test_a_model_without_the_task_names_those_that_have_it():
     ("name", "batch_size"), [("simple_hgn", 8192), ("gat", 512), ("gcn", 512), ("rgcn", 1024), ("hgt", 0)]
 )
 def test_link_models_take_hgbs_batches(name, batch_size):
-    assert task_configs(find_model(name))[LINKS]().batch_size == batch_size
+    links = hgb.load_dataset("demo-links")
+    assert configure(find_model(name), links, {"loss": "bce"}).batch_size == batch_size

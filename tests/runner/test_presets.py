@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from pydantic import create_model
 
 import hgb
 from hgb.core.graph import Graph, Relation
@@ -10,6 +11,8 @@ from hgb.core.result import hand_set
 from hgb.datasets import imported, synthetic
 from hgb.loading import open_model
 from hgb.models import GCN, HAN, HetGNN
+from hgb.runner.cell import Cell
+from hgb.runner.compute import Compute
 from hgb.runner.diagnosis import diagnose
 from hgb.runner.setup import Setup, configure
 from hgb.training.fit import Hardware
@@ -62,6 +65,48 @@ def test_a_depth_that_a_search_chose_does_not_look_set_by_hand():
     run = {"run": {"seed": 0, "test": {"macro_f1": 1.0}}, "provenance": {}, "uses_labels": False}
     result = replace(setup, choices={"tuning": {"trials": 2, "chosen": {"layers": 3}}}).result([run], 1)
     assert (result["overrides"], hand_set(result)) == ({"layers": 3, "lr": 0.01}, {})
+
+
+@pytest.mark.parametrize(
+    ("members", "settings", "expected"),
+    [
+        ({}, {}, (0.01, 0, 0, "filtered_mrr")),
+        ({}, {"loss": "bce"}, (0.005, 512, 10, "loss")),
+        ({}, {"loss": "bce", "plan": "sampled"}, (0.005, 512, 0, "loss")),
+        ({"presets": {"demo-links": {"loss": "bce", "lr": 0.1}}}, {}, (0.1, 512, 10, "loss")),
+        ({"presets": {"demo-links": {"loss": "bce"}}}, {"loss": "softmax"}, (0.01, 0, 0, "filtered_mrr")),
+        ({"task_defaults": {"link_prediction": {"lr": 0.2}}}, {"loss": "bce"}, (0.2, 512, 10, "loss")),
+        (
+            {"Config": create_model("Own", __base__=GCN.Config, lr=(float, 0.3))},
+            {"loss": "bce"},
+            (0.3, 512, 10, "loss"),
+        ),
+    ],
+)
+def test_a_loss_brings_its_defaults_unless_a_subclass_or_preset_states_others(members, settings, expected):
+    config = config_of(type("Net", (GCN,), members), "demo-links", **settings)
+    assert (config.lr, config.batch_size, config.validate_every, config.stop_on) == expected
+
+
+def test_a_search_that_changes_the_loss_trains_as_a_command_with_that_loss_would():
+    presets = {"demo-links": {"loss": "bce", "hidden": 8}, "demo-links if loss=bce": {"epochs": 7}}
+    model, given, chosen = with_presets(GCN, presets), {"patience": 2}, {"loss": "softmax", "lr": 0.005}
+    cell = Cell.of(None, Setup.of(model, "demo-links", given), given, Compute())
+    cell = cell._with(chosen, tuning={"trials": 2, "chosen": chosen})
+    assert cell.job.settings == config_of(model, "demo-links", **given, **chosen).model_dump(mode="json")
+    run = {"run": {"seed": 0, "test": {"roc_auc": 1.0}}, "provenance": {}, "uses_labels": False}
+    result = cell.setup.result([run], 1)
+    assert (result["overrides"], hand_set(result)) == (given | chosen, given)
+
+
+@pytest.mark.parametrize(
+    "name", ["gcn", "gat", "simple_hgn", "rgcn", "hgt", "han", "magnn", "hetgnn", "gatne"]
+)
+def test_the_presets_for_hgbs_link_sets_train_as_hgb_does(name):
+    presets = open_model(name)[0].presets
+    assert {
+        (presets[each]["loss"], presets[each]["min_epochs"]) for each in ("LastFM", "amazon", "PubMed")
+    } == {("bce", 0)}
 
 
 def test_a_diagnosis_gives_each_side_its_own_preset():

@@ -118,6 +118,33 @@ class DividesByDegree(Sound):
         return super().forward(nodes) / degrees[nodes, None]
 
 
+class IdAsANumber(Sound):
+    def __init__(self, problem, config):
+        super().__init__(problem, config)
+        self.scale = nn.Linear(1, self.width)
+
+    def forward(self, nodes):
+        return super().forward(nodes) + self.scale(torch.tensor(nodes)[:, None] / self.graph.total_nodes)
+
+
+class PositionCode(Sound):
+    tasks = ["link_prediction"]
+
+    def forward(self, nodes):
+        return super().forward(nodes) + (torch.tensor(nodes)[:, None] / torch.tensor([5, 10, 20, 40])).sin()
+
+
+class SharesRowsWithTheNextIds(Sound):
+    tasks = ["node_regression"]
+
+    def __init__(self, problem, config):
+        super().__init__(problem, config)
+        self.rows = nn.Embedding(self.graph.total_nodes, self.width)
+
+    def forward(self, nodes):
+        return super().forward(nodes) + self.rows(torch.tensor(nodes // 10))
+
+
 class OnlyNodes(Sound):
     def __init__(self, problem, config):
         super().__init__(problem, config)
@@ -134,6 +161,9 @@ class OnlyNodes(Sound):
         (AlphabeticalWithoutFeatures, "`order` on node_classification"),
         (ReadsValidation, "`labels` .* hgb.nn.NeighbourLabels"),
         (ReadsItsOwnLabel, "`labels` .* shows its own label"),
+        (IdAsANumber, "`ids` on node_classification.* Macro-F1 is .* renumbered"),
+        (PositionCode, "`ids` on link_prediction"),
+        (SharesRowsWithTheNextIds, "`ids` on node_regression"),
         (FixedRate, "`repeatable` .* `lr` changes nothing"),
         (AlwaysDrops, "`rows` .* `self.training`"),
         (Detached, "`gradients` .* No gradient reaches encoder.shift. "),

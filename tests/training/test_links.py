@@ -41,7 +41,7 @@ def test_distmult_is_diagonal():
 
 
 def test_an_epoch_pairs_each_link_with_one_new_negative_of_the_right_type(monkeypatch):
-    pipeline = untrained(batch_size=500)
+    pipeline = untrained(batch_size=500, loss="bce")
     batches, add_negatives = [], pipeline._with_negatives
     monkeypatch.setattr(
         pipeline, "_with_negatives", lambda links: batches.append(add_negatives(links)) or batches[-1]
@@ -62,7 +62,7 @@ def test_an_epoch_pairs_each_link_with_one_new_negative_of_the_right_type(monkey
 
 @pytest.mark.parametrize(("negatives", "fixed"), [("uniform", False), ("two_hop", True)])
 def test_validation_negatives(negatives, fixed):
-    pipeline = untrained(valid_negatives=negatives)
+    pipeline = untrained(valid_negatives=negatives, loss="bce", stop_on="loss")
     assert (pipeline.validation_costs() == pipeline.validation_costs()) == fixed
 
 
