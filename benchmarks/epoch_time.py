@@ -24,7 +24,9 @@ MODELS = ["simple_hgn", "gcn", "gat", "rgcn", "han", "hgt"]
 
 
 def time_ours(model, dataset, epochs, precision):
-    result = hgb.run(model, dataset, settings={"epochs": epochs, "patience": 10**6, "precision": precision})
+    settings = {"epochs": epochs, "patience": 10**6, "precision": precision}
+    is_links = hgb.load_dataset(dataset).task.name == "link_prediction"
+    result = hgb.run(model, dataset, settings=settings | ({"loss": "bce"} if is_links else {}))  # as the peer
     (run,) = result["runs"]
     return run["seconds_per_epoch"], run["peak_memory_mb"], result["config"]
 

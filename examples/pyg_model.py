@@ -19,16 +19,26 @@ class PyGSage(hgb.Encoder):
         super().__init__()
         self.width, self.counts = config.hidden, problem.graph.num_nodes
         self.project = hgb.TypeProjection(problem.graph, self.width)
-        self.data = hgb.interop.to_pyg(problem.graph, features=False, reverse=True)
+        self.graph = hgb.nn.with_reverse_relations(problem.graph)
+        self.data = hgb.interop.to_pyg(self.graph, features=False)
         self.layers = nn.ModuleList(
             HeteroConv({relation: SAGEConv(-1, self.width) for relation in self.data.edge_types})
             for _ in range(config.layers)
         )
 
-    def forward(self, nodes):
-        rows = self.project()
+    def plan(self, nodes):
+        return nodes, self.data
+
+    def step_plan(self, nodes, links):
+        """A training step must not see the links that it predicts."""
+        if links is None:
+            return self.plan(nodes)
+        return nodes, hgb.interop.to_pyg(self.graph.without(links), features=False)
+
+    def forward(self, plan):
+        (nodes, data), rows = plan, self.project()
         h = dict(zip(self.counts, rows.split(list(self.counts.values())), strict=True))
         for layer in self.layers:
             x = {key: nn.functional.dropout(nn.functional.elu(h[key]), 0.5, self.training) for key in h}
-            h |= layer(x, self.data.to(rows.device).edge_index_dict)  # a type without edges keeps its rows
+            h |= layer(x, data.to(rows.device).edge_index_dict)  # a type without edges keeps its rows
         return torch.cat(list(h.values()))[nodes]

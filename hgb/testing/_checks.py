@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from hgb.core.config import Training
+from hgb.core.config import Training, hides_links
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples, Problem
 from hgb.core.spec import ModelSpec
@@ -24,7 +24,7 @@ LEAST_GRADIENT = 1e-9
 # Batch normalisation passes up to 0.4 of a change on to unrelated rows. A misplaced row gets all of it.
 MOST_ECHO = 0.7
 # Of the way to a perfect score, ids that tell the answers leave little, and luck leaves nearly all.
-ID_EPOCHS, LEAST_SHARE_LEFT = 20, 0.65
+ID_EPOCHS, LEAST_SHARE_LEFT = 40, 0.65
 
 
 class Breach(AssertionError):
@@ -131,7 +131,8 @@ def ids(model: Candidate) -> None:
         return
     task, valid = problems[0].task, problems[0].valid
     metric = task.metric(task.metrics[0])
-    eager = {"lr": 0.05, "weight_decay": 0.0, "patience": 10**6, "batch_size": 0, "validate_every": 0}
+    eager = {"lr": 0.05, "weight_decay": 0.0, "patience": ID_EPOCHS, "batch_size": 0, "validate_every": 0}
+    eager |= {"hide": 0.5} if hides_links(model.config) else {}
     model = replace(model, config=model.config.model_copy(update=eager))
     predict = model.fitted(problems[0], ID_EPOCHS)
     ordered, best = predict.validation_scores()[metric.name], metric.bounds[metric.higher_is_better]

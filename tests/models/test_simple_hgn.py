@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+import hgb
 from hgb.core.problem import Problem
-from hgb.loading import find_model, task_configs
+from hgb.loading import find_model
 from hgb.models import GAT, SimpleHGN
 from hgb.nn.edges import merged_edges
+from hgb.runner.setup import configure
 from hgb.tasks.link_prediction import LinkPrediction
 from hgb.training.fit import Hardware, build
 from tests.models.oracle import NO_EXAMPLES, Oracle, heads_side_by_side, projection_places
@@ -63,7 +65,8 @@ def test_link_form_matches_the_original(backend, decoder):
     graph = oracle.graph()
     task = LinkPrediction(tuple(graph.edges), tuple(range(len(graph.edges))))
     spec = find_model("simple_hgn")
-    config = task_configs(spec)[task.name](**SIZES, edge_width=2, decoder=decoder)
+    settings = {**SIZES, "edge_width": 2, "decoder": decoder, "loss": "bce"}
+    config = configure(spec, hgb.load_dataset("demo-links"), settings)
     pipeline = build(spec, Problem(task, graph, NO_EXAMPLES, NO_EXAMPLES), config, Hardware.choose())
     targets = len(oracle.data["weights"]["bilinear.W_r"]["value"])
     if decoder == "bilinear":

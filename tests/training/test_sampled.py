@@ -9,6 +9,7 @@ from hgb.core.config import resolve
 from hgb.loading import find_model, task_configs
 from hgb.nn import layered
 from hgb.runner.diagnosis import diagnose
+from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, build, fit
 
 NODES, LINKS = "demo", "demo-links"
@@ -61,7 +62,8 @@ def test_it_learns_from_samples_and_repeats_itself(dataset, metric, batch):
 def test_sampling_brings_batches_and_one_check_per_epoch_unless_told_otherwise():
     nodes, _, links, _ = task_configs(find_model("simple_hgn")).values()
     assert resolve(nodes, {"plan": "sampled"}).batch_size == 1024
-    config = resolve(links, {"plan": "sampled"})
+    assert resolve(links, {"plan": "sampled"}).batch_size == 1024
+    config = configure(find_model("simple_hgn"), hgb.load_dataset(LINKS), {"plan": "sampled", "loss": "bce"})
     assert (config.batch_size, config.validate_every) == (8192, 0)
     assert resolve(links, {"plan": "sampled", "validate_every": 5}).validate_every == 5
     for name, settings in [("gcnii", {}), ("gcn", {"layout": "guo"})]:
