@@ -66,7 +66,7 @@ class SimpleHGN(LayeredEncoder):
         **link_defaults(
             SimpleHGNConfig,
             {**_FOR_PAIRS, "patience": 40, "validate_every": 1, "heads": 2, "edge_width": 32},
-            RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "l2_norm": False},
+            RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "weight_decay": 2e-4},
         ),
         "recommendation": {
             **_FOR_PAIRS,
