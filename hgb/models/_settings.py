@@ -35,7 +35,7 @@ FEATURELESS = {"Freebase": {"features": "none"}} | {
 # How a link model trains under the softmax loss, unless it has a reason of its own.
 RANKING = {
     "epochs": 300,
-    "patience": 15,
+    "patience": 30,
     "validate_every": 0,
     "batch_size": 0,
     "lr": 0.01,
