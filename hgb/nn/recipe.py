@@ -114,6 +114,13 @@ class Recipe:
         """Another model whose embeddings this one starts from."""
         return None
 
+    def solve(self) -> None:
+        """Fit what takes no gradient steps, such as a library's model, before the first epoch.
+
+        It counts in the run's time, and is not called for a model that is loaded. So it must leave what it
+        finds in the encoder's buffers. A model without parameters needs no other training.
+        """
+
 
 def make_recipe(model: Any) -> Recipe:
     """With the recipes of the encoder's parent classes, or a variant would differ in more than it states."""

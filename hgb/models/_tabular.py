@@ -1,0 +1,125 @@
+"""What `linear` and `gbdt` share: from a task to plain learning problems, and from a fit to outputs."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse, special
+from torch import Tensor
+
+from hgb.core.config import OnlyFor
+from hgb.core.graph import Array
+from hgb.core.space import SHARED, Space
+from hgb.models._neighbourhoods import NeighbourhoodConfig, Neighbourhoods
+from hgb.models._solved import Solver
+from hgb.nn import Encoder
+from hgb.tasks import NodeClassification, NodeRegression, NodeTask, Problem
+
+LOSSES = ("squared", "absolute")
+BALANCES = (0.0, 0.5, 1.0)
+UNSEEN = -30.0  # the logit of a class that no training node has
+ENTRY = 8  # bytes of a sparse matrix's non-zero
+
+
+class TabularConfig(NeighbourhoodConfig):
+    balance: Annotated[float | None, OnlyFor("node_classification")] = Field(
+        None,
+        ge=0,
+        le=2,
+        description="0 keeps the classes' frequencies, 1 evens them; null lets validation choose",
+    )
+
+
+class Target(NamedTuple):
+    """One call of a library: a number, a yes or no, or one of several classes, numbered from 0."""
+
+    outputs: Array  # the model's columns that its raw scores add to
+    train: Array
+    valid: Array  # -1 for a class that no training node has
+
+
+class Tabular(Encoder):
+    """A model of the rows of `Neighbourhoods`. A subclass writes `learn` and `scores`.
+
+    Its outputs are logits, or the target in the unit of `NodeRegression.scaling`. Classes are balanced after
+    the fit: a share of the log of their training frequency is taken off their logits, which gives the
+    probabilities under more equal frequencies. The share is the smallest that validates best.
+    """
+
+    Recipe = Solver
+    tasks = ("node_classification", "node_regression")
+    space: ClassVar[Space] = {
+        **dict.fromkeys(SHARED.keys() - {"features"}, ()),
+        "id_hops": (0, 1, 2),
+        "feature_hops": (0, 1, 2),
+        "entries": (256, 1024, 4096),
+    }
+    emits_logits = True
+    row_width: int  # the numbers that `scores` holds for each row
+
+    def __init__(self, problem: Problem, config: Any) -> None:
+        super().__init__()
+        assert isinstance(problem.task, NodeTask)
+        self.config, self.width = config, problem.task.output_width(0)
+        self.first_node = problem.graph.offsets[problem.task.target]
+        self.inputs = Neighbourhoods(problem.graph, problem.task.target, config)
+        self.register_buffer("offset", torch.zeros(self.width))
+        self.chosen: dict[str, Any] = {}
+
+    def learn(self, problem: Problem, targets: list[Target]) -> None:
+        """Fit `inputs` and the model, and note in `chosen` what validation chose."""
+        raise NotImplementedError
+
+    def scores(self, rows: sparse.csr_array) -> Array:
+        """The raw scores `[rows, width]` that the stored model gives rows of `inputs.matrix`."""
+        raise NotImplementedError
+
+    def solve(self, problem: Problem) -> None:
+        task, valid = problem.task, problem.valid
+        self.learn(problem, list(_targets(problem)))
+        if isinstance(task, NodeClassification):
+            raw, (fixed, priors) = self.outputs(valid.queries), _priors(task, problem.train.targets)
+            shares = BALANCES if self.config.balance is None else [self.config.balance]
+            merits = [task.score(valid, task.decide(raw + fixed - share * priors)) for share in shares]
+            self.chosen["balance"] = share = shares[np.argmax([each[task.metrics[0]] for each in merits])]
+            self.get_buffer("offset").copy_(torch.from_numpy(fixed - share * priors))
+
+    def outputs(self, nodes: Array) -> Array:
+        """The raw scores of nodes, by id within their type. They are 0 until there is a fit."""
+        if not len(nodes) or not len(self.inputs["layout"]):
+            return np.zeros((len(nodes), self.width))
+        pieces = self.inputs.pieces(nodes, self.row_width)
+        return np.concatenate([self.scores(self.inputs.matrix(each)) for each in pieces])
+
+    def forward(self, plan: Array) -> Tensor:
+        offset = self.get_buffer("offset")
+        return torch.from_numpy(self.outputs(plan - self.first_node)).to(offset) + offset
+
+    def report(self) -> dict[str, Any]:
+        return {"chosen": self.chosen, "matrix": self.inputs.report()}
+
+
+def _targets(problem: Problem) -> Iterator[Target]:
+    task, train, valid = problem.task, problem.train.targets, problem.valid.targets
+    if isinstance(task, NodeRegression):
+        centre, scale = task.scaling(train)
+        yield Target(np.array([0]), (train - centre) / scale, (valid - centre) / scale)
+    elif train.ndim > 1:
+        for label in np.flatnonzero(train.any(axis=0) & ~train.all(axis=0)):
+            yield Target(np.array([label]), train[:, label].astype(int), valid[:, label].astype(int))
+    elif len(seen := np.unique(train)) > 1:
+        # Two classes have one score, the second's logit over the first's.
+        known = np.where(np.isin(valid, seen), np.searchsorted(seen, valid), -1)
+        yield Target(seen[1:] if len(seen) == 2 else seen, np.searchsorted(seen, train), known)
+
+
+def _priors(task: NodeClassification, targets: Array) -> tuple[Array, Array]:
+    """The logits of the classes that nothing could be learnt of, and the others' logits without any input."""
+    counts = task.label_matrix(targets).sum(axis=0, dtype=np.float64)
+    shares = (counts + 0.5) / (len(targets) + 1)
+    if task.multi_label:
+        is_learnt = (counts > 0) & (counts < len(targets))
+        return special.logit(shares) * ~is_learnt, special.logit(shares) * is_learnt
+    return UNSEEN * (counts == 0), np.log(shares) * (counts > 0)
