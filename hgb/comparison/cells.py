@@ -4,17 +4,18 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hgb.comparison.description import Comparison, Entrant, make_comparison
-from hgb.comparison.outcomes import OTHER_TASK, Outcome, outcome_of, require_stored, stored_outcomes
+from hgb.comparison.outcomes import LEFT_OUT, OTHER_TASK, Outcome, outcome_of, require_stored, stored_outcomes
 from hgb.comparison.publishing import COMPARE, TUNE, Finished, publish, publish_search, refuse_to_overwrite
 from hgb.comparison.sweeps import swept
 from hgb.comparison.table import Block, Table, checked_layout, make_table
 from hgb.core.errors import HGBError
-from hgb.core.names import canonical, slug
+from hgb.core.names import canonical, find_name, slug
 from hgb.core.outputs import require_ours
 from hgb.core.process import restoring_process
 from hgb.core.result import TABLE, TUNING
@@ -33,6 +34,11 @@ from hgb.workers.jobs import described
 from hgb.workers.kept import KEPT, Scheduler
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Floor(Cell):
+    """One that the comparison adds. A floor that the user lists is a model like the others."""
 
 
 @restoring_process()
@@ -68,7 +74,8 @@ def compare(
         out: The folder for the table and the runs. Finished runs and trials in it are reused.
         seeds: Seeds 0 to `seeds` - 1 run.
         trials: If above 0, every model is tuned first, with this budget.
-        settings: Values for every model but the floors. A list of values is a sweep, with a row for each.
+        settings: Values for every model. A floor takes none, or if it is among `models` those in its search
+            space. A list of values is a sweep, with a row for each.
         presets: Whether to keep each model's published inputs. By default they are chosen on validation.
         label_rate: The share of the training labels to train on, or several shares.
         floors: Whether to add each task's floors.
@@ -205,15 +212,7 @@ def _quoted(
 
 
 def _table(comparison: Comparison, sets: list[Dataset], outcomes: list[list[Outcome]]) -> Table:
-    """Floors come last, unless the user has placed them."""
-    placed = {canonical(each.name or str(each.model)) for each in comparison.models}
-    order = sorted(
-        (row for group in outcomes for row in group),
-        key=lambda row: (
-            row.floor and canonical(row.sweep["of"] if row.sweep else row.name) not in placed,
-            row.stored,
-        ),
-    )
+    order = sorted((row for group in outcomes for row in group), key=lambda row: (row.floor, row.stored))
     about = {"command": COMPARE, "seeds": comparison.seeds, "trials": comparison.trials}
     return make_table(comparison, list(map(Block, sets, outcomes)), order, **about)
 
@@ -248,8 +247,11 @@ def _cells(
         except HGBError as error:
             yield Outcome(entrant.name or spec.name, status=OTHER_TASK, error=str(error))
             return
-        # A floor is a fixed point of reference, which settings for all models leave alone.
-        settings = {**({} if spec.floor else comparison.settings), **entrant.settings}
+        # Settings for all models are meant for those that train, so a floor takes only what it can tune.
+        taken = {
+            key: x for key, x in comparison.settings.items() if not spec.floor or find_name(key, spec.space)
+        }
+        settings = {**taken, **entrant.settings}
         try:
             points = list(swept(settings, partial(configure, spec, data)))
             configs = [configure(spec, data, settings | point) for point in points]
@@ -265,7 +267,22 @@ def _cells(
     _refuse_repeats([each.name for each in cells if isinstance(each, Cell)], "model", "Give each a `name`.")
     listed = {canonical(slug(each.name)) for each in cells}
     wanted = [name for name in floors(data.task) if comparison.floors and name not in listed]
-    return cells + [cell for name in wanted for cell in cells_of(Entrant(model=name))]
+    return cells + [_floor(name, data, data_path, compute) for name in wanted]
+
+
+def _floor(name: str, data: Dataset, data_path: Path | None, compute: Compute) -> Cell | Outcome:
+    """A fixed point of reference. Nobody has asked for it by name, so it must not hold the others up."""
+    spec, source = open_model(name)
+    too_large = getattr(spec.encoder, "too_large", None)
+    if cause := too_large and too_large(data.task, data.graph, len(data.labelled)):
+        return _left_out(name, data, f"{cause} To run it all the same, list it among the models.")
+    setup = Setup(spec, source, data, configure(spec, data, {}), data_path)
+    return Floor.of(None, setup, (), compute)
+
+
+def _left_out(name: str, data: Dataset, cause: str) -> Outcome:
+    log.warning("The floor %s is left out on %s. %s", name, dataset_label(data), cause)
+    return Outcome(name, floor=True, status=LEFT_OUT, error=cause)
 
 
 def _refuse_repeats(names: list[str], kind: str, fix: str) -> None:
@@ -277,11 +294,12 @@ def _refuse_repeats(names: list[str], kind: str, fix: str) -> None:
 
 def _run(scheduler: Scheduler, cell: Cell, comparison: Comparison) -> tuple[Outcome, Finished | None]:
     """If a seed fails the others are still kept, but there is no result: their mean would flatter."""
+    is_floor = isinstance(cell, Floor)
     try:
         found = None
         if comparison.trials:
             cell, found = cell.search(scheduler, comparison.trials)
-        elif not comparison.presets:
+        elif not (comparison.presets or is_floor):
             cell = cell.with_chosen_inputs(scheduler)
         seeds = list(cell.seeds(scheduler, range(comparison.seeds)))
         records = [kept.record for kept in seeds]
@@ -290,13 +308,14 @@ def _run(scheduler: Scheduler, cell: Cell, comparison: Comparison) -> tuple[Outc
         files = [kept.folder / kept.record["run"]["file"] for kept in seeds if kept.folder]
         predictions = list(map(partial(read_predictions, Evaluator(cell.setup.data)), files))
         inputs = merged(record["inputs"] for record in records)
-        return outcome_of(cell.name, result, predictions), Finished(cell, found, seeds, result, inputs)
+        row = outcome_of(cell.name, result | {"floor": is_floor}, predictions)
+        return row, Finished(cell, found, seeds, result, inputs)
     except (OSError, CancelledError):  # a full disk or Ctrl-C is no fault of this model
         raise
     except Exception as error:
         fault = described(error)
+        if is_floor and fault.kind == "out of memory":
+            return _left_out(cell.name, cell.setup.data, fault.cause), None
         log.error("%s %s", cell.label, fault)
-        failed = Outcome(
-            cell.name, sweep=cell.sweep, floor=cell.setup.spec.floor, status=fault.kind, error=fault.cause
-        )
+        failed = Outcome(cell.name, sweep=cell.sweep, floor=is_floor, status=fault.kind, error=fault.cause)
         return failed, None

@@ -121,8 +121,10 @@ class Reader:
             whole = self._comparison(folder) if (folder / TABLE).is_file() else self._board(folder)
             yield from (each for each in whole if self.floors or not each.row.floor)
 
-    def _run(self, name: str | None, path: Path) -> Found:
+    def _run(self, name: str | None, path: Path, floor: bool = False) -> Found:
+        """A run is a `floor` only where a comparison added it, and not if the user names it."""
         result, files = entries.read_run(path)
+        result |= {"floor": floor}
         data = self._data(result, path.parent)
         if sweep := result.get("sweep"):
             name = name or f"{sweep['of']} {settings_text(sweep['at'])}"
@@ -164,7 +166,7 @@ class Reader:
             for at, r in enumerate(rows)
             if r["seeds"] and not r["stored"]
         }
-        trained = {at: self._run(rows[at]["model"], path) for at, path in paths.items()}
+        trained = {at: self._run(rows[at]["model"], path, rows[at]["floor"]) for at, path in paths.items()}
         if not trained:
             log.warning("Left out %s of %s, where no run has finished.", block["dataset"], folder)
             return

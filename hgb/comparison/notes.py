@@ -85,6 +85,7 @@ def caveats(table: Table, name: Name) -> Iterator[str]:
             alike.setdefault((text, _names(own, name)), []).append(dataset)
         return (f"{text} on {', '.join(sets)}: {names}." for (text, names), sets in alike.items())
 
+    yield from _leading_floors(table, name)
     if table["base"]:
         yield "A difference is the row less the base. Its interval is not corrected for the number of rows."
     yield from listed(_why_untested)
@@ -108,6 +109,20 @@ def cost_notes(table: Table) -> Iterator[str]:
         yield "The costs of stored runs were measured on another machine."
     if lacking := [row for row in rows if None in (row["seconds"], row["peak_memory_mb"])]:
         yield f"Some costs were not recorded: {_names(lacking, itemgetter('model'))}."
+
+
+def _leading_floors(table: Table, name: Name) -> Iterator[str]:
+    """A floor stands apart and has no rank, so its lead could be overlooked."""
+    for section in table["datasets"]:
+        found: dict[str, list[str]] = {}
+        for metric in metrics_of(section):
+            rows = [row for row in finished_rows(section) if metric.name in row["metrics"]]
+            best = [row for row in rows if row["metrics"][metric.name]["best"]]
+            if all(row["floor"] for row in best) and not all(row["floor"] for row in rows):
+                found.setdefault(_names(best, name), []).append(metric.title)
+        for floors, titles in found.items():
+            where = f"{section['dataset']} in {' and '.join(titles)}"
+            yield f"A floor is ahead of every model on {where}: {floors}."
 
 
 def _why_untested(row: TableRow) -> str:

@@ -16,7 +16,7 @@ from hgb.runner.cell import ORTHO
 
 log = logging.getLogger(__name__)
 
-FINISHED, OTHER_TASK = "ok", "other task"
+FINISHED, OTHER_TASK, LEFT_OUT = "ok", "other task", "left out"
 ALL = "all"
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hgb.comparison.description import Layout
-from hgb.comparison.outcomes import FINISHED, OTHER_TASK, Outcome
+from hgb.comparison.outcomes import FINISHED, LEFT_OUT, OTHER_TASK, Outcome
 from hgb.comparison.significance import LEVEL, Sample, against_the_best, difference, holm, mean_of, mean_ranks
 from hgb.core.metric import Metric
 from hgb.core.names import require_name
@@ -72,7 +72,7 @@ def all_rows(table: Table) -> Iterator[tuple[Section, TableRow]]:
 
 
 def failures(table: Table) -> list[str]:
-    failed = (each for each in all_rows(table) if each[1]["status"] not in (FINISHED, OTHER_TASK))
+    failed = (each for each in all_rows(table) if each[1]["status"] not in (FINISHED, OTHER_TASK, LEFT_OUT))
     return [f"{row['model']} on {section['dataset']}" for section, row in failed]
 
 
