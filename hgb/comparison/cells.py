@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -276,6 +276,7 @@ def _floor(name: str, data: Dataset, data_path: Path | None, compute: Compute) -
     too_large = getattr(spec.encoder, "too_large", None)
     if cause := too_large and too_large(data.task, data.graph, len(data.labelled)):
         return _left_out(name, data, f"{cause} To run it all the same, list it among the models.")
+    spec = replace(spec, space={key: each for key, each in spec.space.items() if key != FEATURES})
     setup = Setup(spec, source, data, configure(spec, data, {}), data_path)
     return Floor.of(None, setup, (), compute)
 
@@ -299,7 +300,7 @@ def _run(scheduler: Scheduler, cell: Cell, comparison: Comparison) -> tuple[Outc
         found = None
         if comparison.trials:
             cell, found = cell.search(scheduler, comparison.trials)
-        elif not (comparison.presets or is_floor):
+        elif not comparison.presets:
             cell = cell.with_chosen_inputs(scheduler)
         seeds = list(cell.seeds(scheduler, range(comparison.seeds)))
         records = [kept.record for kept in seeds]

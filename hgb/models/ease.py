@@ -13,6 +13,7 @@ from torch import Tensor
 
 from hgb import ops
 from hgb.core.chunks import chunks
+from hgb.core.config import Listed
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Examples
@@ -30,7 +31,7 @@ AT_ONCE = 2**20  # numbers
 
 
 class EASEConfig(Solving):
-    features: Annotated[str, UNUSED] = "all"
+    features: Listed = Field("all", description="has no effect, since no features are read")
     valid_negatives: Annotated[Literal["uniform", "two_hop"], UNUSED] = "uniform"
     penalty: float | None = Field(None, ge=0.01, description="lambda; null lets validation choose")
 

@@ -20,6 +20,7 @@ SAMPLE = 20_000  # nodes, labelled or not, that the components are found on
 BLOCK_COLUMNS = 2**14  # the commonest of a block, which its components are made of
 OWN_COLUMNS = 256  # a block of the node itself stays as it is up to this width
 MOST_COLUMNS = 1024  # for the trees
+FEWEST_COLUMNS = 16  # for a split, which in a narrow table could else draw only constant ones
 
 
 class GBDTConfig(TabularConfig):
@@ -28,7 +29,7 @@ class GBDTConfig(TabularConfig):
     shrinkage: float = Field(0.1, gt=0, le=1, description="share of each tree that is added")
     leaves: int = Field(15, ge=2, le=1024, description="most leaves of a tree")
     leaf_size: int = Field(10, ge=1, description="fewest training nodes in a leaf")
-    column_share: float = Field(0.3, gt=0, le=1, description="share of the columns that a split may use")
+    column_share: float = Field(0.3, gt=0, le=1, description="share of the columns, at least 16, for a split")
     penalty: float = Field(1.0, ge=0, description="L2 penalty on the leaves' values")
     rank: int = Field(16, ge=1, le=256, description="components that stand for a wide block")
 
@@ -135,7 +136,7 @@ class GBDT(Tabular):
             max_leaf_nodes=config.leaves,
             min_samples_leaf=config.leaf_size,
             l2_regularization=config.penalty,
-            max_features=config.column_share,
+            max_features=min(max(config.column_share, FEWEST_COLUMNS / train.shape[1]), 1.0),
             early_stopping=bool(known.any()),
             n_iter_no_change=config.patience,
             random_state=run_random(),

@@ -70,11 +70,9 @@ class Linear(Tabular):
             return (
                 f"The labelled nodes times the outputs are {outputs:,}, and its limit is {FLOOR_OUTPUTS:,}."
             )
-        return (
-            f"The graph has {edges:,} edges, and its limit is {FLOOR_EDGES:,}."
-            if edges > FLOOR_EDGES
-            else None
-        )
+        if edges > FLOOR_EDGES:
+            return f"The graph has {edges:,} edges, and its limit is {FLOOR_EDGES:,}."
+        return None
 
     def learn(self, problem: Problem, targets: list[Target]) -> None:
         import sklearn.svm  # noqa: F401 (slow to import, and `run_threads` must find its libraries)
@@ -83,7 +81,6 @@ class Linear(Tabular):
         train, valid = (self.inputs.matrix(each.queries) for each in (problem.train, problem.valid))
         losses = LOSSES if isinstance(problem.task, NodeRegression) else ["cross-entropy"]
         penalties = PENALTIES if self.config.penalty is None else [self.config.penalty]
-
         is_id = np.concatenate(
             [np.full(own.stop - own.start, kind == IDS) for (kind, _), own in self.inputs.blocks()]
         )

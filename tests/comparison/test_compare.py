@@ -24,9 +24,10 @@ def test_a_cell_is_the_run_that_hgb_run_makes(tmp_path, jobs):
         "majority",
         "mlp",
         "label_propagation",
+        "linear",
         "random",
     }
-    assert "common_neighbours" in rows(table, 1)
+    assert {"common_neighbours", "ease"} <= rows(table, 1).keys()
     for at, dataset in enumerate(["demo", "demo-links"]):
         for model, name in [("gcn", "gcn"), (f"{OWN}:Table", "Table")]:
             alone = hgb.run(model, dataset, seeds=2, settings={"epochs": 3})

@@ -125,7 +125,7 @@ def test_inputs_that_a_comparison_was_given_say_so_even_if_they_are_the_default(
     table = hgb.compare(models, ["demo"], "out", seeds=1, floors=False)
     assert {name: row["inputs_by"] for name, row in rows(table).items()} == {
         "majority": "user",
-        "random": "default",
+        "random": "validation",  # like any listed model that has only one choice
     }
 
 
