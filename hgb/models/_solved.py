@@ -14,6 +14,8 @@ from hgb.core.graph import Array
 from hgb.nn import Recipe
 
 T = TypeVar("T")
+Auto = Literal["auto"]
+AUTO: Auto = "auto"  # for a setting that validation chooses within the run
 UNUSED = OnlyFor()  # no task has such a setting, so it is neither listed nor accepted
 
 

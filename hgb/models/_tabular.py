@@ -13,7 +13,7 @@ from hgb.core.config import OnlyFor
 from hgb.core.graph import Array
 from hgb.core.space import SHARED, Space
 from hgb.models._neighbourhoods import NeighbourhoodConfig, Neighbourhoods
-from hgb.models._solved import Solver
+from hgb.models._solved import AUTO, Auto, Solver
 from hgb.nn import Encoder
 from hgb.tasks import NodeClassification, NodeRegression, NodeTask, Problem
 
@@ -22,13 +22,13 @@ BALANCES = (0.0, 0.5, 1.0)
 UNSEEN = -30.0  # the logit of a class that no training node has
 ENTRY = 8  # bytes of a sparse matrix's non-zero
 
+Share = Annotated[float, Field(ge=0, le=2)]
+
 
 class TabularConfig(NeighbourhoodConfig):
-    balance: Annotated[float | None, OnlyFor("node_classification")] = Field(
-        None,
-        ge=0,
-        le=2,
-        description="0 keeps the classes' frequencies, 1 evens them; null lets validation choose",
+    balance: Annotated[Share | Auto, OnlyFor("node_classification")] = Field(
+        AUTO,
+        description="0 keeps the classes' frequencies, 1 evens them; or auto",
     )
 
 
@@ -81,7 +81,7 @@ class Tabular(Encoder):
         self.learn(problem, list(_targets(problem)))
         if isinstance(task, NodeClassification):
             raw, (fixed, priors) = self.outputs(valid.queries), _priors(task, problem.train.targets)
-            shares = BALANCES if self.config.balance is None else [self.config.balance]
+            shares = BALANCES if self.config.balance == AUTO else [self.config.balance]
             merits = [task.score(valid, task.decide(raw + fixed - share * priors)) for share in shares]
             self.chosen["balance"] = share = shares[np.argmax([each[task.metrics[0]] for each in merits])]
             self.get_buffer("offset").copy_(torch.from_numpy(fixed - share * priors))

@@ -18,7 +18,7 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Examples
 from hgb.models._fixed import FixedItems, FixedRows
-from hgb.models._solved import UNUSED, Solving, climb, run_threads
+from hgb.models._solved import AUTO, UNUSED, Auto, Solving, climb, run_threads
 from hgb.nn import PairDecoder, Recipe, reserve, run_random
 from hgb.tasks import LinkPrediction, Problem, Recommendation
 from hgb.tasks.link_prediction.all_tails import filtered_metrics
@@ -33,7 +33,9 @@ AT_ONCE = 2**20  # numbers
 class EASEConfig(Solving):
     features: Listed = Field("all", description="has no effect, since no features are read")
     valid_negatives: Annotated[Literal["uniform", "two_hop"], UNUSED] = "uniform"
-    penalty: float | None = Field(None, ge=0.01, description="lambda; null lets validation choose")
+    penalty: Annotated[float, Field(ge=0.01)] | Auto = Field(
+        AUTO, description="lambda; auto lets validation choose"
+    )
 
 
 class Solution:
@@ -120,7 +122,7 @@ class ReconstructedItems(FixedItems):
 class Choosing(Recipe):
     def solve(self) -> None:
         task, decoder, graph = self.problem.task, self.encoder.decoder, self.problem.graph
-        penalties = PENALTIES if self.config.penalty is None else [self.config.penalty]
+        penalties = PENALTIES if self.config.penalty == AUTO else [self.config.penalty]
         if isinstance(task, Recommendation):
             decoder.choose(0, penalties, lambda _: self.model.validation_scores()[task.metrics[0]])
             return
@@ -148,7 +150,7 @@ class EASE(FixedRows):
     Recipe = Choosing
     tasks = ("link_prediction", "recommendation")
     task_heads = {**FixedRows.task_heads, "recommendation": ReconstructedItems}
-    space = {**FixedRows.space, "penalty": (None, *PENALTIES)}
+    space = {**FixedRows.space, "penalty": (AUTO, *PENALTIES)}
     decoder: Reconstruction
 
     def __init__(self, problem: Problem, config: EASEConfig) -> None:
@@ -163,7 +165,7 @@ class EASE(FixedRows):
         # Choosing holds the best inverse beside the next. The links are held whole, trimmed and transposed.
         kept = 8 * sum(side**2 for side in sides) + 3 * 16 * sum(each.nnz for each in matrices.values())
         reserve(
-            kept, 8 * max(sides) ** 2 * (config.penalty is None) + 32 * AT_ONCE, advice="Take a smaller graph"
+            kept, 8 * max(sides) ** 2 * (config.penalty == AUTO) + 32 * AT_ONCE, advice="Take a smaller graph"
         )
         firsts = [(graph.offsets[each.head], graph.offsets[each.tail]) for each in matrices]
         super().__init__(np.arange(graph.total_nodes)[:, None], Reconstruction([*matrices.values()], firsts))

@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from itertools import product
 from operator import itemgetter
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from scipy import sparse, special
 from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array, Graph
 from hgb.models._neighbourhoods import IDS
-from hgb.models._solved import Arrays, climb, run_threads
+from hgb.models._solved import AUTO, Arrays, Auto, climb, run_threads
 from hgb.models._tabular import ENTRY, LOSSES, Tabular, TabularConfig, Target
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, NodeTask, Problem
@@ -24,8 +24,8 @@ FLOOR_OUTPUTS, FLOOR_EDGES = 250_000, 10_000_000
 
 
 class LinearConfig(TabularConfig):
-    penalty: float | None = Field(
-        None, gt=0, description="of half the squared weights; null lets validation choose"
+    penalty: Annotated[float, Field(gt=0)] | Auto = Field(
+        AUTO, description="of half the squared weights; auto lets validation choose"
     )
 
 
@@ -45,7 +45,7 @@ class Linear(Tabular):
     title = "Linear"
     Config = LinearConfig
     floor = True
-    space = {**Tabular.space, "penalty": (None, 0.03, 0.3, 3.0)}
+    space = {**Tabular.space, "penalty": (AUTO, 0.03, 0.3, 3.0)}
 
     def __init__(self, problem: Problem, config: LinearConfig) -> None:
         super().__init__(problem, config)
@@ -80,7 +80,7 @@ class Linear(Tabular):
         self.inputs.fit(problem.train.queries)
         train, valid = (self.inputs.matrix(each.queries) for each in (problem.train, problem.valid))
         losses = LOSSES if isinstance(problem.task, NodeRegression) else ["cross-entropy"]
-        penalties = PENALTIES if self.config.penalty is None else [self.config.penalty]
+        penalties = PENALTIES if self.config.penalty == AUTO else [self.config.penalty]
         is_id = np.concatenate(
             [np.full(own.stop - own.start, kind == IDS) for (kind, _), own in self.inputs.blocks()]
         )

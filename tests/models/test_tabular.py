@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from scipy import sparse, special
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 
 import hgb
+from hgb.cli import main
 from hgb.core.graph import Graph, Relation
 from hgb.core.problem import Examples, Problem
 from hgb.loading import find_model, task_configs
@@ -158,7 +160,7 @@ def test_two_classes_get_calibrated_logits_and_a_rare_one_is_balanced(name):
     problem = table_problem(
         NodeClassification("user", ("no", "yes"), False), features, 1 * (random.rand(600) < chances)
     )
-    plain, chosen = (fitted(name, problem, balance=each) for each in (0, None))
+    plain, chosen = (fitted(name, problem, balance=each) for each in (0, "auto"))
     assert np.abs(plain.model(np.arange(600)).softmax(dim=1)[:, 1].numpy() - chances).mean() < 0.06
     assert chosen.model.encoder.report()["chosen"]["balance"] > 0
     assert chosen.validation_scores()["macro_f1"] > plain.validation_scores()["macro_f1"]
@@ -204,3 +206,20 @@ def test_no_setting_of_the_training_loop_is_listed_or_accepted(name):
 @pytest.mark.parametrize("peak", range(7))
 def test_climbing_finds_a_single_peak(peak):
     assert climb(range(7), lambda value: (-abs(value - peak), str(value))) == (peak, 0, str(peak))
+
+
+def test_the_command_tunes_a_model_that_lacks_the_loops_settings(tmp_path, jobs):
+    flags = [
+        "tune",
+        "--model",
+        "linear",
+        "--dataset",
+        "demo-values",
+        "--trials",
+        "1",
+        "--features",
+        "all",
+        "--out",
+    ]
+    assert CliRunner().invoke(main, [*flags, str(tmp_path)], catch_exceptions=False).exit_code == 0
+    assert "penalty: auto" in (tmp_path / "demo-values/linear/best.yaml").read_text()

@@ -81,7 +81,8 @@ def test_a_comparison_cites_the_rows_of_its_table(tmp_path, jobs):
     shop, out = write_folder(tmp_path / "shop"), tmp_path / "out"
     hgb.compare(["gat"], [shop], out, floors=False, **options)
     hgb.compare([{"model": "gcn", "name": "Ours"}], [shop], out, trials=1, **options)
-    assert parsed(hgb.cite(out)).keys() == ALWAYS | {"kipf2017gcn", "zhou2003consistency", "akiba2019optuna"}
+    floors = {"zhou2003consistency", "pedregosa2011sklearn"}
+    assert parsed(hgb.cite(out)).keys() == ALWAYS | floors | {"kipf2017gcn", "akiba2019optuna"}
 
 
 def test_stored_rows_and_an_official_set(tmp_path, real_data, jobs):
