@@ -164,9 +164,8 @@ class EASE(FixedRows):
             )
         # Choosing holds the best inverse beside the next. The links are held whole, trimmed and transposed.
         kept = 8 * sum(side**2 for side in sides) + 3 * 16 * sum(each.nnz for each in matrices.values())
-        reserve(
-            kept, 8 * max(sides) ** 2 * (config.penalty == AUTO) + 32 * AT_ONCE, advice="Take a smaller graph"
-        )
+        piece = 40 * min(AT_ONCE, max(each.shape[0] * each.shape[1] for each in matrices.values()))
+        reserve(kept, 8 * max(sides) ** 2 * (config.penalty == AUTO) + piece, advice="Take a smaller graph")
         firsts = [(graph.offsets[each.head], graph.offsets[each.tail]) for each in matrices]
         super().__init__(np.arange(graph.total_nodes)[:, None], Reconstruction([*matrices.values()], firsts))
         self.relations = list(matrices)

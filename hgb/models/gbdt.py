@@ -66,11 +66,11 @@ class GBDT(Tabular):
         is_wide, rank = _reduced(inputs.planned, widths, config.rank)
         self.row_width = columns = int(np.where(is_wide, rank, widths).sum())
         reducing = 2 * ENTRY * sum(inputs.sizes) * min(nodes, SAMPLE)
-        predicting = 3 * ENTRY * min((sum(inputs.sizes) + columns) * nodes, ENTRIES_PER_CHUNK)
+        predicting = 2 * ENTRY * min((sum(inputs.sizes) + columns) * nodes, ENTRIES_PER_CHUNK)
         # The rows are held in float64 and in bins, and each open leaf has 256 bins of 20 bytes for a column.
         boosting = columns * (10 * (len(problem.train) + len(problem.valid)) + 5120 * config.leaves)
         kept = inputs.held_bytes() + 4 * rank * widths[is_wide].sum()
-        reserve(kept, max(reducing, boosting + predicting), advice="Lower entries or rank")
+        reserve(kept, max(reducing, boosting, predicting), advice="Lower entries or rank")
 
     def learn(self, problem: Problem, targets: list[Target]) -> None:
         import sklearn.ensemble  # noqa: F401 (slow to import, and `run_threads` must find its libraries)

@@ -59,7 +59,7 @@ class Linear(Tabular):
         predicting = min(sum(sizes) * problem.graph.num_nodes[self.inputs.target], ENTRIES_PER_CHUNK)
         fitting = 2 * ENTRY * entries + 8 * self.width * (12 * columns + 6 * train)
         reserve(
-            self.inputs.held_bytes(), max(fitting, 3 * ENTRY * predicting), advice="Lower entries or id_hops"
+            self.inputs.held_bytes(), max(fitting, 2 * ENTRY * predicting), advice="Lower entries or id_hops"
         )
 
     @staticmethod

@@ -209,17 +209,6 @@ def test_climbing_finds_a_single_peak(peak):
 
 
 def test_the_command_tunes_a_model_that_lacks_the_loops_settings(tmp_path, jobs):
-    flags = [
-        "tune",
-        "--model",
-        "linear",
-        "--dataset",
-        "demo-values",
-        "--trials",
-        "1",
-        "--features",
-        "all",
-        "--out",
-    ]
-    assert CliRunner().invoke(main, [*flags, str(tmp_path)], catch_exceptions=False).exit_code == 0
+    flags = ["--model=linear", "--dataset=demo-values", "--trials=1", "--features=all", f"--out={tmp_path}"]
+    assert CliRunner().invoke(main, ["tune", *flags], catch_exceptions=False).exit_code == 0
     assert "penalty: auto" in (tmp_path / "demo-values/linear/best.yaml").read_text()
