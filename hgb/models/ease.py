@@ -172,7 +172,13 @@ class EASE(FixedRows):
 
     @staticmethod
     def too_large(task: Any, graph: Graph, labelled: int) -> str | None:
-        """Why a comparison does not add this floor, if it does not."""
+        """Why a comparison does not add this floor, if it does not.
+
+        Args:
+            task: The dataset's task.
+            graph: The dataset's graph.
+            labelled: The number of training and validation links.
+        """
         if labelled > FLOOR_LINKS:
             return f"There are {labelled:,} training links, and its limit is {FLOOR_LINKS:,}."
         if (sides := sum(map(_side, _matrices(task, graph).values()))) > FLOOR_SIDES:

@@ -92,9 +92,9 @@ class GBDT(Tabular):
         self.rounds = max(((rounds, int(model.n_iter_)) for model, rounds, _ in fits), default=(0, 0))
 
     def scores(self, rows: sparse.csr_array) -> Array:
-        return self.forest(self.dense(rows))
+        return self.forest(self._dense(rows))
 
-    def dense(self, rows: sparse.csr_array) -> Array:
+    def _dense(self, rows: sparse.csr_array) -> Array:
         """What the trees read of rows of `inputs.matrix`."""
         components, parts, by_column = self.reduction["components"], [], rows.tocsc()
         for (_, own), is_wide in zip(self.inputs.blocks(), self.reduction["is_wide"], strict=True):
@@ -121,7 +121,7 @@ class GBDT(Tabular):
 
     def _table(self, nodes: Array) -> Array:
         pieces = self.inputs.pieces(nodes, self.row_width)
-        return np.concatenate([self.dense(self.inputs.matrix(each)) for each in pieces], dtype=np.float64)
+        return np.concatenate([self._dense(self.inputs.matrix(each)) for each in pieces], dtype=np.float64)
 
     def _boosted(self, loss: str, train: Array, valid: Array, target: Target) -> tuple[Any, int, Array]:
         """The model, the number of its rounds that validates best, and its outputs."""

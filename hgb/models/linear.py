@@ -64,7 +64,13 @@ class Linear(Tabular):
 
     @staticmethod
     def too_large(task: NodeTask, graph: Graph, labelled: int) -> str | None:
-        """Why a comparison does not add this floor, if it does not."""
+        """Why a comparison does not add this floor, if it does not.
+
+        Args:
+            task: The dataset's task.
+            graph: The dataset's graph.
+            labelled: The number of training and validation nodes.
+        """
         outputs, edges = labelled * task.output_width(0), sum(each.shape[1] for each in graph.edges.values())
         if outputs > FLOOR_OUTPUTS:
             return (

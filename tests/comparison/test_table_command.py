@@ -115,7 +115,10 @@ def test_a_comparisons_folder_gives_its_own_files_again(jobs, shipped):
         for line in Path("both/table.tex").read_text().splitlines()
         if r"\pm$\," in line
     ]
-    assert names == ["Random", "Label propagation (steps=1)", "Label propagation (steps=3)", "Net"]
+    titles = ["Random", "Label propagation (steps=1)", "Label propagation (steps=3)", "Net"]
+    assert names == [
+        rf"{title}\textsuperscript{{{mark}}}" for title, mark in zip(titles, "abbc", strict=True)
+    ]
     assert "written by `hgb compare`" in command("both", "--out", "both", status=1)
     assert "holds a table, but not its runs" in command("again", status=1)
 
