@@ -37,6 +37,8 @@ OTHER_NODES = {
     **dict.fromkeys(["gat", "simple_hgn", "gtn", "graph_unet"], 25_000),
     **dict.fromkeys(["jknet", "han", "gatne"], 16_000),
     **dict.fromkeys(["sehgnn", "magnn", "hetsann"], 8_000),
+    **dict.fromkeys(["linear", "gbdt"], 60_000),
+    "ease": 12_000,
     **dict.fromkeys(["majority", "median"], 500_000),
     **dict.fromkeys(["rshn", "mf", "kgcn", "kgnn_ls", "mlp", "label_propagation"], 200_000),
 }
@@ -70,7 +72,7 @@ def measured(name, task, source, settings):
         except TooLargeError as refusal:
             return refusal.needed / 1e6
 
-    run(*generated(task, SMALL_GRAPH), short, {"epochs": 1})
+    run(*generated(task, SMALL_GRAPH), short, {"epochs": 1} if "epochs" in short else {})
     if isinstance(source, int):
         problem, queries = generated(task, source, labelled=0.01 if name == "magnn" else 0.2)
         few = task in FEW_STEPS and config_class().batch_size and name != "gatne"
@@ -99,7 +101,7 @@ def main():
     real = {each: hgb.load_dataset(each).task.name for each in arguments.datasets}
     context = get_context("forkserver")  # which has imported the libraries, and has run nothing
     context.set_forkserver_preload(
-        ["hgb.training.fit", "hgb.models", "hgb.ops.fused_backend", "torch._dynamo", "sklearn.preprocessing"]
+        ["hgb.training.fit", "hgb.models", "hgb.ops.fused_backend", "torch._dynamo", "sklearn.ensemble"]
     )
     for name in arguments.models:
         spec = find_model(name)

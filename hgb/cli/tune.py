@@ -61,5 +61,6 @@ def tune(trials: int, out: Path, as_json: bool, **options: Any) -> None:
     )
     if document["provenance"].get("test_labels") == "hidden":
         advice = "give that file to `hgb run --config`, and the run to `hgb submit`."
-    folder = cell_folder(out, document["dataset"], document["model"] + ORTHO * document["config"]["ortho"])
+    name = document["model"] + ORTHO * document["config"].get("ortho", False)
+    folder = cell_folder(out, document["dataset"], name)
     click.echo(f"\nSaved the best settings in {folder / BEST}\nTo test them, {advice}", err=as_json)

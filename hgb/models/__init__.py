@@ -4,8 +4,10 @@ A subclass is a model of its own, which inherits the tasks, settings, presets, s
 """
 
 from hgb.models.common_neighbours import CommonNeighbours
+from hgb.models.ease import EASE
 from hgb.models.gat import GAT
 from hgb.models.gatne import GATNE
+from hgb.models.gbdt import GBDT
 from hgb.models.gcn import GCN
 from hgb.models.gcnii import GCNII
 from hgb.models.graph_unet import GraphUNet
@@ -20,6 +22,7 @@ from hgb.models.kgcn import KGCN
 from hgb.models.kgnn_ls import KGNNLS
 from hgb.models.label_propagation import LabelPropagation
 from hgb.models.lightgcn import LightGCN
+from hgb.models.linear import Linear
 from hgb.models.magnn import MAGNN
 from hgb.models.majority import Majority
 from hgb.models.median import Median
@@ -34,8 +37,10 @@ from hgb.models.sehgnn import SeHGNN
 from hgb.models.simple_hgn import SimpleHGN
 
 __all__ = [
+    "EASE",
     "GAT",
     "GATNE",
+    "GBDT",
     "GCN",
     "GCNII",
     "GTN",
@@ -57,6 +62,7 @@ __all__ = [
     "JKNet",
     "LabelPropagation",
     "LightGCN",
+    "Linear",
     "Majority",
     "Median",
     "Popularity",

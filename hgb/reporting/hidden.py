@@ -56,7 +56,7 @@ def hidden_states(model: Head, nodes: Array) -> Hidden | str:
     """The last state before the outputs, of those of the nodes that have one."""
     encoder, calls = model.encoder, list[tuple[Tensor, Tensor]]()
     if not list(model.parameters()):
-        return "This model has no weights, and so no hidden states."
+        return "This model has no weights in layers, and so no hidden states."
     if not isinstance(getattr(model, "decoder", None), nn.Identity):
         return Hidden(
             "embeddings that the model gives the task's head", nodes, _plain(encoder(encoder.plan(nodes)))

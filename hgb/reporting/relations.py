@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -77,11 +78,11 @@ def _same(one: Tensor, other: Tensor) -> bool:
 
 
 def _with_weights(model: Head, whole: Head, learnt: dict[str, Tensor]) -> Head:
-    own = model.state_dict()
-    if own.keys() != whole.state_dict().keys() or any(own[k].shape != x.shape for k, x in learnt.items()):
-        raise HGBError("What it has learnt is tied to those edges, and does not fit a graph that lacks them.")
-    model.load_state_dict(learnt, strict=False)
-    return model
+    if model.state_dict().keys() == whole.state_dict().keys():
+        with suppress(RuntimeError):  # a shape differs
+            model.load_state_dict(learnt, strict=False)
+            return model
+    raise HGBError("What it has learnt is tied to those edges, and does not fit a graph that lacks them.")
 
 
 def _outputs(trained: Predictor) -> Tensor:

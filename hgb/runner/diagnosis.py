@@ -32,6 +32,8 @@ def diagnose(
     hardware: Hardware,
 ) -> dict[str, Any]:
     """Scores are the validation part's, so that what one learns here may guide a choice."""
+    if "ortho" not in type(configure(spec, data, {})).model_fields:
+        raise HGBError(f"{spec.name} has no layers and takes no gradient steps, so there is nothing to show.")
     config = configure(spec, data, {**settings, "ortho": True})
     if "ortho" in settings or "layers" in settings:
         raise HGBError("hgb diagnose sets ortho and layers itself. Choose the layers with --depths.")

@@ -136,6 +136,7 @@ def fit(
         recipe = make_recipe(model)
         if start := recipe.warm_start():
             _warm_start(start, problem, seed, hardware)
+        recipe.solve()
         share = partial(_pretrain, model, problem, code, seed, hardware)
         with reusing_memory(), use_precision(config.precision):
             history = train(recipe, f"{spec.name}, seed {seed}", watch, share)

@@ -18,8 +18,9 @@ PLANTED = {
     ITEMS: "demo-items",
 }
 FLOORS = {"median", "random", "majority", "mlp", "label_propagation", "popularity", "common_neighbours"}
+SOLVED = {"linear", "gbdt", "ease"}  # fitted by a library, outside the training loop
 CASES = [(name, task) for name in model_names() for task in task_configs(find_model(name))]
-TRAINED = [(name, task) for name, task in CASES if name not in FLOORS - {"mlp"}]
+TRAINED = [(name, task) for name, task in CASES if name not in (FLOORS | SOLVED) - {"mlp"}]
 LAYERED = [(name, task) for name, task in TRAINED if name != "mf"]
 SMALL = {
     "hidden": 16,

@@ -17,6 +17,7 @@ from tests.models.cases import (
     ITEMS,
     LINKS,
     NODES,
+    SOLVED,
     TRAINED,
     VALUES,
     configured,
@@ -36,7 +37,7 @@ def test_it_keeps_the_contract(name, task, check):
     CHECKS[check](candidate(name, task))
 
 
-@pytest.mark.parametrize(("name", "task"), TRAINED)
+@pytest.mark.parametrize(("name", "task"), [*TRAINED, *(case for case in CASES if case[0] in SOLVED)])
 def test_a_few_nodes_get_the_rows_that_they_have_among_all(name, task):
     CHECKS["rows"](candidate(name, task))
 

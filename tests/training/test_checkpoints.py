@@ -14,7 +14,7 @@ import hgb
 from hgb.loading import open_model
 from hgb.training import checkpoint
 from hgb.training.job import JobSpec
-from tests.models.cases import CASES, FLOORS, LINKS, NODES, configured, planted_problem
+from tests.models.cases import CASES, FLOORS, LINKS, NODES, SOLVED, configured, planted_problem
 from tests.own_models import Table
 
 STOP, EPOCHS = 4, 7
@@ -80,7 +80,7 @@ def resumed(model, task, folder, between=None, **settings):
 GOES_ON, STARTS_AGAIN = [1, *range(STOP + 1, EPOCHS + 1)], list(range(1, EPOCHS + 1))
 
 
-@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in FLOORS])
+@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in FLOORS | SOLVED])
 def test_every_model_goes_on_to_the_same_weights(name, task, tmp_path, caplog):
     assert resumed(name, task, tmp_path) == GOES_ON, caplog.text
 
