@@ -1,5 +1,6 @@
 """HINormer (Mao et al., WWW 2023): a transformer over a sequence of nodes from each node's surroundings."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -27,25 +28,27 @@ from hgb.nn import (
     symmetrically_normalised,
     traced,
     uniform,
+    with_self_loops,
     xavier_uniform,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE
 from hgb.tasks import NodeRegression, Problem
 
-SLOPE = 0.01
+SLOPE, MOST_TYPES = 0.01, 256
 # The transformer takes so many positions at a time, whose states then stay in the processor's cache.
 POSITIONS_PER_PIECE = 2**11
-# Without gradients nothing else is kept, so this bounds the memory of predicting.
-POSITIONS_PER_PASS = 2**15
+# A pass gathers the rows of several pieces, which bounds the memory of predicting. In training each pass has
+# a gradient for every node, so there they are few.
+PIECES_PER_PASS, MOST_TRAINED_PASSES = 8, 12
 
 _AUTHORS = {
     "hidden": 128,
     "graph_layers": 4,
+    "self_loops": False,
     "l2_norm": True,
     "lr": 1e-4,
     "weight_decay": 0.0,
     "epochs": 1000,
-    "patience": 50,
 }
 
 
@@ -58,6 +61,7 @@ class HINormerConfig(BlockTraining):
     dropout: Dropout = 0.5
     type_weight: float = Field(1.0, gt=0, description="weight of the node types' term in attention (beta)")
     temperature: float = Field(1.0, gt=0, description="divides the attention scores (tau)")
+    self_loops: bool = Field(True, description="let a node keep its own state in the graph layers")
     l2_norm: bool = Field(False, description="scale outputs to length 1")
 
 
@@ -152,9 +156,9 @@ class TransformerLayer(nn.Module):
 class HINormer(BlockEncoder):
     r"""A graph transformer with encoders of structure and of node types (Mao et al. 2023).
 
-    Paper: https://arxiv.org/abs/2302.11329. On the merged graph without self loops, `graph_layers` rounds
-    of GCN give each node a state $h$, and as many on the one-hot node types give it $r$. Each node has a
-    fixed sequence of `length` nodes: itself, its neighbours, theirs and so on. Over that, in each head,
+    Paper: https://arxiv.org/abs/2302.11329. On `merged_edges`, `graph_layers` rounds of GCN give each node
+    a state $h$, and as many on the one-hot node types give it $r$. Each node has a fixed sequence of `length`
+    nodes: itself, its neighbours, theirs and so on. Over that, in each head,
 
     $\alpha_{ij} = \mathrm{softmax}_j \, (a^\top \mathrm{LeakyReLU}(v_j) + \beta (P r_i)^\top Q r_j) / \tau$
 
@@ -188,12 +192,18 @@ class HINormer(BlockEncoder):
         if config.l2_norm and isinstance(problem.task, NodeRegression):
             raise HGBError("l2_norm would scale every predicted value to 1 or -1. Leave it off.")
         graph, width, random = problem.graph, config.heads * config.hidden, run_random()
-        edges = symmetrically_normalised(shuffled_neighbours(graph, random))
+        if len(graph.num_nodes) > MOST_TYPES:
+            raise HGBError(
+                f"HINormer keeps a number for each node type in every node, and takes at most {MOST_TYPES} "
+                f"types, not {len(graph.num_nodes)}. Merge some, or use simple_hgn."
+            )
+        neighbours = shuffled_neighbours(graph, random)
+        edges = symmetrically_normalised(with_self_loops(neighbours) if config.self_loops else neighbours)
         projection = TypeProjection(graph, width, init=linear_default)
         super().__init__(projection, edges, config.graph_layers, config)
         self.types, self.num_types = graph.node_types(), len(graph.num_nodes)
         reserve(INDEX / 2 * graph.total_nodes * config.length, advice="Lower length, hidden or batch_size")
-        self.sequences = draw_sequences(edges, config.length, random)
+        self.sequences = draw_sequences(neighbours, config.length, random)
         self.graph_layers = nn.ModuleList(GraphLayer(width, self.num_types) for _ in range(self.depth))
         self.layers = nn.ModuleList(TransformerLayer(self.num_types, config) for _ in range(config.layers))
         self.width = problem.task.output_width(width)
@@ -213,15 +223,17 @@ class HINormer(BlockEncoder):
         # A layer keeps its values and keys. All but the last also keep four states, and their weights twice.
         sent = 2 * width + 2 * config.heads * self.num_types
         position = config.layers * sent + (config.layers - 1) * (3 * width + 2 * config.heads * config.length)
-        positions = max(len(nodes) * config.length, POSITIONS_PER_PASS // 2)
+        positions = max(len(nodes) * config.length, POSITIONS_PER_PIECE)
         return super().step_bytes(np.unique(self.sequences[nodes])) + FLOAT * positions * position
 
     def forward(self, plan: Sequences) -> Tensor:
         h, r = self._encoded(plan.graph)
         rows = h, r, *self.layers[0].sent(h, r)  # in the first layer, all of a node's positions are alike
-        size = None if torch.is_grad_enabled() else POSITIONS_PER_PASS // self.config.length
-        passes = np.split(plan.places, range(size, len(plan.places), size) if size else [])
-        states = torch.cat([self._transformed(rows, places) for places in passes])
+        count, piece = len(plan.places), POSITIONS_PER_PIECE // self.config.length
+        needed = ceil(count / piece / MOST_TRAINED_PASSES) if torch.is_grad_enabled() else 0
+        size = piece * max(PIECES_PER_PASS, needed)
+        passes = np.split(plan.places, range(size, count, size))
+        states = torch.cat([self._transformed(rows, places, piece) for places in passes])
         outputs = self.output(traced(plan.graph.nodes[plan.places[:, 0]], states))
         return ops.unit_rows(outputs) if self.config.l2_norm else outputs
 
@@ -233,11 +245,11 @@ class HINormer(BlockEncoder):
             h = ops.dropout(h, self.config.dropout, self.training)
         return plan.pick(h), plan.pick(r)
 
-    def _transformed(self, rows: tuple[Tensor, ...], places: Array) -> Tensor:
+    def _transformed(self, rows: tuple[Tensor, ...], places: Array, piece: int) -> Tensor:
         """The last state of each sequence's first position."""
-        size, states = POSITIONS_PER_PIECE // self.config.length, []
+        states = []
         gathered = (ops.take_rows(each, places.ravel()).unflatten(0, places.shape) for each in rows)
-        for h, r, *sent in zip(*(each.split(size) for each in gathered), strict=True):
+        for h, r, *sent in zip(*(each.split(piece) for each in gathered), strict=True):
             for index, layer in enumerate(self.layers):
                 if index:
                     by_row = layer.sent(h.flatten(0, 1), r.flatten(0, 1))

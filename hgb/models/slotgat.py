@@ -150,8 +150,8 @@ class SlotGAT(BlockEncoder):
     over its heads.
 
     Shapes:
-        A state is `[nodes reached, heads, hidden]` for each slot. Returns `[nodes, task.output_width(hidden)]`,
-        or for links `[nodes, hidden * (layers + 2)]`.
+        A state is `[nodes reached, heads, hidden]` for each slot. Returns
+        `[nodes, task.output_width(hidden)]`, or for links `[nodes, hidden * (layers + 2)]`.
     """
 
     title = "SlotGAT"
@@ -235,7 +235,9 @@ class SlotGAT(BlockEncoder):
             shapes[-1] = 1, self.width
         edge_types = self.edges.num_types if config.edge_types else 0
         self.layers = nn.ModuleList(
-            SlotAttention((slots, config.heads * hidden if at else hidden, *shape), edge_types, at > 0, config)
+            SlotAttention(
+                (slots, config.heads * hidden if at else hidden, *shape), edge_types, at > 0, config
+            )
             for at, shape in enumerate(shapes)
         )
         self.fusion = PathFusion(self.width, config.fusion_width, xavier_normal)
@@ -248,9 +250,9 @@ class SlotGAT(BlockEncoder):
     def step_bytes(self, nodes: Array) -> int:
         config, edges, total = self.config, self.edges, self.edges.num_sources
         rows = [sum(map(len, each)) for each in zip(*self.reached, strict=True)]
-        # A hidden state is kept as a layer's input, transformed, and for links also before dropout.
-        states = (2 if self.emits_logits else 3) * sum(rows[1:-1]) + max(rows) + 2 * total
-        outputs = len(self.reached) * total * (3 * self.width + config.fusion_width)
+        # A hidden state is kept as a layer's input and transformed. For links, the ELU has a pass of its own.
+        states = (2 if self.emits_logits else 4) * sum(rows[1:-1]) + max(rows) + 2 * total
+        outputs = len(self.reached) * total * (4 * self.width + config.fusion_width)
         weights = config.heads * edges.num_edges * (2 * self.depth + 2)
         partial = (each for slot in self.reached for each in slot[:-1] if len(each) < total)
         routed = sum(int(edges.in_degrees[each].sum()) for each in partial)
@@ -288,9 +290,9 @@ class SlotGAT(BlockEncoder):
 
     def _outputs(self, layers: int, slots: list[Tensor]) -> list[Tensor]:
         """Each slot with a row for every node."""
-        scaled = map(ops.unit_rows, slots) if self.config.l2_norm else slots
+        scaled, total = map(ops.unit_rows, slots) if self.config.l2_norm else slots, self.edges.num_sources
         return [
-            add_rows(h.new_zeros(self.edges.num_sources, h.shape[1]), reached[layers], h)
+            h if len(h) == total else add_rows(h.new_zeros(total, h.shape[1]), reached[layers], h)
             for h, reached in zip(scaled, self.reached, strict=True)
         ]
 

@@ -1,6 +1,7 @@
 """HINormer against its equations in dense matrices, and the drawing of its sequences."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,11 +32,11 @@ PROBLEM = Problem(NodeClassification("a", ("x", "y", "z"), False), GRAPH, NO_EXA
 LINKED = GRAPH.undirected().toarray() & ~np.eye(9, dtype=bool)
 
 
-def built(seed=0, **settings):
+def built(seed=0, problem=PROBLEM, **settings):
     spec, config = configured("hinormer", NODES, hidden=3, **settings)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = spec.build(PROBLEM, config).double().eval()
+        model = spec.build(problem, config).double().eval()
         for each in model.parameters():  # so that no zero or one hides a term
             each.data += 0.3 * torch.rand_like(each)
     return model
@@ -43,8 +44,9 @@ def built(seed=0, **settings):
 
 def dense_output(model, node):
     config, types = model.config, torch.tensor(GRAPH.node_types())
-    scale = torch.tensor(LINKED.sum(1).clip(1) ** -0.5)
-    adjacency = scale[:, None] * torch.tensor(LINKED) * scale
+    linked = LINKED + config.self_loops * np.eye(9)
+    scale = linked.sum(1).clip(1) ** -0.5
+    adjacency = torch.tensor(scale[:, None] * linked * scale)
     h, r = model.projection(), torch.eye(3).double()[types]
     for layer in model.graph_layers:
         h = (adjacency @ h @ layer.weight + layer.bias).relu()
@@ -59,11 +61,11 @@ def dense_output(model, node):
     return normalize(model.output(h[0]), dim=0)
 
 
-@pytest.mark.parametrize("layers", [1, 3])
-def test_outputs_and_gradients_follow_the_equations(layers, monkeypatch):
+@pytest.mark.parametrize(("layers", "loops"), [(1, True), (3, False)])
+def test_outputs_and_gradients_follow_the_equations(layers, loops, monkeypatch):
     monkeypatch.setattr(hinormer, "POSITIONS_PER_PIECE", 14)
-    monkeypatch.setattr(hinormer, "POSITIONS_PER_PASS", 21)
-    model = built(layers=layers, length=7, type_weight=0.7, temperature=0.4, l2_norm=True)
+    monkeypatch.setattr(hinormer, "PIECES_PER_PASS", 2)
+    model = built(layers=layers, self_loops=loops, length=7, type_weight=0.7, temperature=0.4, l2_norm=True)
     nodes = np.array([2, 0, 3, 8, 0])
     ours, dense = model(model.plan(nodes)), torch.stack([dense_output(model, each) for each in nodes])
     torch.testing.assert_close(ours, dense)
@@ -116,3 +118,9 @@ def test_training_ends_once_the_steps_are_too_small_to_matter():
 def test_values_are_never_scaled_to_length_one():
     with pytest.raises(hgb.HGBError, match="l2_norm"):
         fitted("hinormer", planted_problem(VALUES), l2_norm=True)
+
+
+def test_too_many_types_are_refused():
+    names = ["a", *map(str, range(hinormer.MOST_TYPES))]
+    with pytest.raises(hgb.HGBError, match=f"at most {hinormer.MOST_TYPES} types"):
+        built(problem=replace(PROBLEM, graph=Graph(dict.fromkeys(names, 1), {}, dict.fromkeys(names))))
