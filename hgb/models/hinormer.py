@@ -1,7 +1,7 @@
 """HINormer (Mao et al., WWW 2023): a transformer over a sequence of nodes from each node's surroundings."""
 
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -205,7 +205,9 @@ class HINormer(BlockEncoder):
         reserve(INDEX / 2 * graph.total_nodes * config.length, advice="Lower length, hidden or batch_size")
         self.sequences = draw_sequences(neighbours, config.length, random)
         self.graph_layers = nn.ModuleList(GraphLayer(width, self.num_types) for _ in range(self.depth))
-        self.layers = nn.ModuleList(TransformerLayer(self.num_types, config) for _ in range(config.layers))
+        self.layers: Any = nn.ModuleList(
+            TransformerLayer(self.num_types, config) for _ in range(config.layers)
+        )
         self.width = problem.task.output_width(width)
         self.output = nn.Linear(width, self.width)
 
@@ -220,7 +222,7 @@ class HINormer(BlockEncoder):
 
     def step_bytes(self, nodes: Array) -> int:
         config, width = self.config, self.hidden_width
-        # A layer keeps its values and keys. All but the last also keep four states, and their weights twice.
+        # A layer keeps its values and keys. All but the last also keep three states, and their weights twice.
         sent = 2 * width + 2 * config.heads * self.num_types
         position = config.layers * sent + (config.layers - 1) * (3 * width + 2 * config.heads * config.length)
         positions = max(len(nodes) * config.length, POSITIONS_PER_PIECE)

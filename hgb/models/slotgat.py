@@ -1,7 +1,7 @@
 """SlotGAT (Zhou et al., ICML 2023): Simple-HGN with a slot in each node for every node type."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from hgb.models._settings import (
 from hgb.nn import (
     BlockEncoder,
     EdgeTypeTerm,
+    Encoder,
     PathFusion,
     Transform,
     TypeProjection,
@@ -234,7 +235,7 @@ class SlotGAT(BlockEncoder):
         if self.emits_logits:
             shapes[-1] = 1, self.width
         edge_types = self.edges.num_types if config.edge_types else 0
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             SlotAttention(
                 (slots, config.heads * hidden if at else hidden, *shape), edge_types, at > 0, config
             )
@@ -258,7 +259,7 @@ class SlotGAT(BlockEncoder):
         routed = sum(int(edges.in_degrees[each].sum()) for each in partial)
         indices = (STORED_EDGE + TRAINED_EDGE + 2 * INDEX) * (edges.num_edges + routed)
         numbers = states * config.heads * config.hidden + outputs + weights + config.heads * routed
-        return self._with_inputs(FLOAT * numbers + indices)
+        return Encoder.step_bytes(self, nodes) + FLOAT * numbers + indices
 
     def forward(self, plan: ops.Plan) -> Tensor:
         config, weights = self.config, None
