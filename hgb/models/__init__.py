@@ -16,6 +16,7 @@ from hgb.models.han import HAN
 from hgb.models.hetgnn import HetGNN
 from hgb.models.hetsann import HetSANN
 from hgb.models.hgt import HGT
+from hgb.models.hinormer import HINormer
 from hgb.models.jknet import JKNet
 from hgb.models.kgat import KGAT
 from hgb.models.kgcn import KGCN
@@ -35,6 +36,7 @@ from hgb.models.rshn import RSHN
 from hgb.models.sage import SAGE
 from hgb.models.sehgnn import SeHGNN
 from hgb.models.simple_hgn import SimpleHGN
+from hgb.models.slotgat import SlotGAT
 
 __all__ = [
     "EASE",
@@ -57,6 +59,7 @@ __all__ = [
     "SAGE",
     "CommonNeighbours",
     "GraphUNet",
+    "HINormer",
     "HetGNN",
     "HetSANN",
     "JKNet",
@@ -69,6 +72,7 @@ __all__ = [
     "Random",
     "SeHGNN",
     "SimpleHGN",
+    "SlotGAT",
 ]
 
 BUILT_IN = {model.__module__.rpartition(".")[2]: model for model in map(globals().__getitem__, __all__)}

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hgb.core.config import Listed, OnlyFor, Training
+from hgb.core.config import Listed, OnlyFor, SampledTraining, Training
 from hgb.core.errors import HGBError
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
@@ -47,7 +47,9 @@ def link_defaults(config: type[Training], hgbs: dict[str, Any], ranking: dict[st
     """The `task_defaults` of a link model: HGB's, of which `ranking` replaces some unless loss=bce."""
     under_bce = {key: hgbs[key] if key in hgbs else config.model_fields[key].default for key in ranking}
     defaults = {"link_prediction": hgbs | ranking, "link_prediction if loss=bce": under_bce}
-    if under_bce.get("validate_every"):  # a check passes over the whole graph
+    if under_bce.get("validate_every") and issubclass(
+        config, SampledTraining
+    ):  # a check passes over the whole graph
         defaults["link_prediction if loss=bce plan=sampled"] = {"validate_every": 0}
     return defaults
 

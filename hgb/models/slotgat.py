@@ -16,12 +16,14 @@ from hgb.models._settings import (
     DROPOUTS,
     FEATURELESS,
     NODE_TASKS,
+    RANKING,
     AttentionDropout,
     Dropout,
     Heads,
     Hidden,
     Layers,
     Slope,
+    link_defaults,
 )
 from hgb.nn import (
     BlockEncoder,
@@ -158,16 +160,18 @@ class SlotGAT(BlockEncoder):
     title = "SlotGAT"
     Config = SlotGATConfig
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {
-        "link_prediction": {
+    task_defaults = link_defaults(
+        SlotGATConfig,
+        {
             "batch_size": 8192,
             "patience": 40,
             "validate_every": 1,
             "slope": 0.01,
             "edge_width": 32,
             "l2_norm": True,
-        }
-    }
+        },
+        RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "weight_decay": 2e-4},
+    )
     space = {"layers": (1, 2, 3, 4), "hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         **FEATURELESS,
@@ -197,9 +201,8 @@ class SlotGAT(BlockEncoder):
             "attention_dropout": 0.5,
             "lr": 5e-4,
         },
-        "LastFM": {
+        "LastFM if loss=bce": {
             **_AUTHORS_FOR_LINKS,
-            "features": "none",
             "layers": 8,
             "fusion_width": 64,
             "dropout": 0.2,
@@ -208,7 +211,7 @@ class SlotGAT(BlockEncoder):
             "lr": 5e-4,
             "decoder": "dot",
         },
-        "PubMed": {
+        "PubMed if loss=bce": {
             **_AUTHORS_FOR_LINKS,
             "features": "2",
             "layers": 4,

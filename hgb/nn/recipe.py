@@ -74,7 +74,10 @@ class Recipe:
         encoder: The model's encoder.
         problem: The graph and the examples.
         config: The run's settings.
+        least_gain: How far a validation criterion must improve, since it last did so, to renew the patience.
     """
+
+    least_gain = 0.0
 
     def __init__(self, model: Any) -> None:
         self.model, self.encoder = model, model.encoder

@@ -33,18 +33,20 @@ class History:
 class EarlyStopping:
     """Keeps a copy of the weights at which all costs were at their lowest.
 
-    Progress in any one cost renews the patience. As in HGB, a tie counts as progress.
+    Progress by `least_gain` in any one cost renews the patience. At 0 a tie is enough, as in HGB.
     """
 
-    def __init__(self, module: nn.Module, patience: int) -> None:
-        self.module, self.patience = module, patience
-        self.best, self.misses = np.array(np.inf), 0
+    def __init__(self, module: nn.Module, patience: int, least_gain: float = 0.0) -> None:
+        self.module, self.patience, self.least_gain = module, patience, least_gain
+        self.best, self.to_beat, self.misses = np.array(np.inf), np.array(np.inf), 0
         self.weights: dict[str, Tensor] | None = None
 
     def improved(self, costs: list[float]) -> bool:
         lowest = np.isfinite(costs).all() & (costs <= self.best)
         self.best = np.where(lowest, costs, self.best)
-        self.misses = 0 if lowest.any() else self.misses + 1
+        gained = lowest & (costs <= self.to_beat)
+        self.to_beat = np.where(gained, np.subtract(costs, self.least_gain), self.to_beat)
+        self.misses = 0 if gained.any() else self.misses + 1
         if lowest.all():
             self.weights = {name: value.clone() for name, value in self.module.state_dict().items()}
         return bool(lowest.all())
@@ -86,7 +88,7 @@ def train(
     """Train until validation stops improving, and leave the best weights in place."""
     model, config = recipe.model, recipe.config
     ortho = Orthogonaliser(model.encoder, config)
-    state = Progress(label, recipe, stopping := EarlyStopping(model, config.patience))
+    state = Progress(label, recipe, stopping := EarlyStopping(model, config.patience, recipe.least_gain))
     after_epoch = watch(state) if watch else None
     history, parameters = state.history, list(model.train().parameters())
     if not parameters:

@@ -30,6 +30,7 @@ SMALL = {
     "walks": 4,
     "pairs": 24,
     "instances": 20,
+    "length": 8,
 }
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 

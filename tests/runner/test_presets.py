@@ -100,7 +100,7 @@ def test_a_search_that_changes_the_loss_trains_as_a_command_with_that_loss_would
 
 
 @pytest.mark.parametrize(
-    "name", ["gcn", "gat", "simple_hgn", "rgcn", "hgt", "han", "magnn", "hetgnn", "gatne"]
+    "name", ["gcn", "gat", "simple_hgn", "rgcn", "hgt", "han", "magnn", "hetgnn", "gatne", "slotgat"]
 )
 def test_the_presets_for_hgbs_link_sets_train_as_hgb_does(name):
     presets = open_model(name)[0].presets

@@ -12,11 +12,11 @@ from hgb.heads.softmax import TailSampler
 from hgb.loading import find_model
 from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, build
-from tests.models.cases import CASES, FLOORS, LINKS, configured
+from tests.models.cases import CASES, FLOORS, LINKS, SOLVED, configured
 
 # These draw their neighbours anew at each step, or train no encoder on links. They have tests of their own.
 DRAWING = {"gatne", "magnn", "hetgnn"}
-EXACT = [name for name, task in CASES if task == LINKS and name not in FLOORS | DRAWING]
+EXACT = [name for name, task in CASES if task == LINKS and name not in FLOORS | SOLVED | DRAWING]
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,9 @@ def test_a_head_whose_loss_scores_pairs_is_not_passed_over():
     assert hgb.run(Net, "demo-links", settings={"loss": "bce", "epochs": 1})["runs"][0]["epochs"] == 1
 
 
-@pytest.mark.parametrize("name", [name for name, task in CASES if task == LINKS and name not in FLOORS])
+@pytest.mark.parametrize(
+    "name", [name for name, task in CASES if task == LINKS and name not in FLOORS | SOLVED]
+)
 def test_every_link_model_ranks_by_default(name):
     config = configure(find_model(name), hgb.load_dataset("demo-links"), {})
     assert (config.loss, config.stop_on, config.min_epochs) == ("softmax", "filtered_mrr", 1)
