@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 
 from hgb.core.errors import HGBError
@@ -15,6 +16,8 @@ from hgb.datasets.hgb_format.graph import INFO
 from hgb.datasets.hgb_format.pairs import MISNAMED_PAIR_FILE, PAIR_FILE
 from hgb.datasets.registry import DatasetSpec, registry
 from hgb.tasks.labels import read_labels
+
+logger = logging.getLogger(__name__)
 
 OLD_RELEASE_MARK = f"{TEST_LABELS}_full"
 
@@ -98,7 +101,7 @@ def with_content(fingerprint: str) -> DatasetSpec | None:
 
 
 def identify(name: str, fingerprint: str, hashes: Mapping[str, str]) -> DatasetSpec | None:
-    """The registered set that has this content. Other content may not go by a registered name."""
+    """The registered set that has this content. Other content may not go by a reserved name."""
 
     def matches(spec: DatasetSpec) -> bool:
         if spec.fingerprint is not None:
@@ -107,6 +110,12 @@ def identify(name: str, fingerprint: str, hashes: Mapping[str, str]) -> DatasetS
 
     found = next(filter(matches, registry().values()), None)
     claimed = find_name(name, registry())
+    if claimed is not None and not registry()[claimed].reserved:
+        if found is None or found.name != claimed:
+            logger.warning(
+                "The %s at this path is not the registered %s. Scores do not compare.", name, claimed
+            )
+        return found
     if claimed is not None and registry()[claimed].known_by_counts_only:
         raise HGBError(
             f"The dataset at this path is named {name}, but no hash of the registered {claimed} is known to "

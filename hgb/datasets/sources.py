@@ -1,8 +1,9 @@
 """Where a registered dataset's files are on offer, for hgb and for a person."""
 
 import os
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from hgb.datasets.registry import DatasetSpec
 
@@ -14,11 +15,13 @@ class Source:
     address: str
     zipped: bool
     sha256: str | None = None  # the zip's
-    split_base: str | None = None
+    bases_by_suffix: Mapping[str, str] = field(default_factory=dict)
 
     def address_of(self, file: str) -> str:
-        base = self.split_base if self.split_base and file.endswith(".npz") else self.address
-        return f"{base.rstrip('/')}/{file}"
+        place = PurePosixPath(file)
+        if base := self.bases_by_suffix.get(place.suffix):
+            return f"{base.rstrip('/')}/{place.name}"
+        return f"{self.address.rstrip('/')}/{file}"
 
 
 def sources(spec: DatasetSpec) -> list[Source]:
@@ -32,7 +35,10 @@ def sources(spec: DatasetSpec) -> list[Source]:
 def _own_sources(spec: DatasetSpec) -> list[Source]:
     return [
         *(Source(address, zipped=True, sha256=spec.archive_sha256) for address in spec.archives),
-        *(Source(base.rstrip("/"), zipped=False, split_base=spec.split_base) for base in spec.file_bases),
+        *(
+            Source(base.rstrip("/"), zipped=False, bases_by_suffix=spec.bases_by_suffix)
+            for base in spec.file_bases
+        ),
     ]
 
 

@@ -357,8 +357,9 @@ def test_the_advice_for_a_manual_copy_gives_each_files_address_and_hash(name):
     assert all(each in advice for each in (*spec.archives, spec.manual or "", spec.archive_sha256 or ""))
     assert "https://" in advice and "http://" not in advice
     for file, sha256 in spec.files.items():
-        bases = [spec.split_base] if file.endswith(".npz") else spec.file_bases
-        addresses = "".join(f"    {base}{file}\n" for base in bases)
+        addresses = "".join(f"    {base}{file}\n" for base in spec.file_bases)
+        if base := spec.bases_by_suffix.get(Path(file).suffix):
+            addresses = f"    {base}{Path(file).name}\n"
         assert f"  {file}, SHA-256 {sha256 or 'not known'}\n{addresses}" in advice
 
 

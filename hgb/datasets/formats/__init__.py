@@ -5,17 +5,21 @@ from pathlib import Path
 
 from hgb.datasets.content import Content, FixedSplits
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.formats import geom_gcn, graph_list, kgcn, ogb, planetoid
+from hgb.datasets.formats import gatne, geom_gcn, graph_list, heco, kgcn, ogb, planetoid, rdf, recbole
 from hgb.datasets.hgb_format import dataset_files, read_content
 from hgb.datasets.registry import DatasetSpec
 
 _READERS: dict[str, Callable[[DatasetFiles, DatasetSpec], Content | FixedSplits]] = {
+    "gatne": gatne.read,
     "geom_gcn": geom_gcn.read,
     "graph_list": graph_list.read,
+    "heco": heco.read,
     "kgcn": kgcn.read,
     "ogb": ogb.read,
     "planetoid": planetoid.read_with_geom_gcn_splits,
     "planetoid_semi": planetoid.read_with_own_split,
+    "rdf": rdf.read,
+    "recbole": recbole.read,
 }
 
 

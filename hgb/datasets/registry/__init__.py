@@ -24,14 +24,18 @@ class DatasetSpec:
     format: str = "hgb"  # or a reader of hgb.datasets.formats
     splits: int = 1  # fixed splits, or folds
     like: str | None = None  # the set whose entry this one changes, and whose files it shares
+    labels_per_class: int | None = None  # which of HeCo's splits it has
+    scored_relations: Sequence[int] = ()  # which of GATNE's relations are targets, if not all
     test_links: int | None = None
+    reserved: bool = True  # whether a path of this name must hold this content
+    notes: Sequence[str] = ()  # for its card: what the audit cannot find out
     cite: str | None = None
     fingerprint: str | None = None  # None where only the files' hashes are known
     generator: str | None = None  # module:function within hgb.datasets, in place of files
     archives: Sequence[str] = ()
     archive_sha256: str | None = None  # of what those addresses serve, where the files' own are not known
     file_bases: Sequence[str] = ()  # addresses of folders that serve each file
-    split_base: str | None = None  # the address that serves the .npz files in their place
+    bases_by_suffix: Mapping[str, str] = field(default_factory=dict)  # flat folders that serve some instead
     manual: str | None = None  # a page from which a person can download it
     files: Mapping[str, str | None] = field(default_factory=dict)  # name: SHA-256, or None if not known
     test_labels: str | None = None  # see releases.test_labels_digest
@@ -43,14 +47,24 @@ class DatasetSpec:
 
     @property
     def known_by_counts_only(self) -> bool:
-        """Whether a hash may be missing, as it is for a file that was unpacked from its zip."""
-        return any(sha256 is None or name.endswith(".zip") for name, sha256 in self.files.items())
+        """Whether it has no fingerprint and a hash may be missing, as for a file unpacked from its zip."""
+        unsure = (sha256 is None or name.endswith(".zip") for name, sha256 in self.files.items())
+        return self.fingerprint is None and any(unsure)
 
 
 @cache
 def registry() -> Mapping[str, DatasetSpec]:
     entries: dict[str, dict[str, Any]] = {}
-    for group in ("heterogeneous", "recommendation", "citations", "web_pages", "graphs"):
+    for group in (
+        "heterogeneous",
+        "rdf",
+        "heco",
+        "gatne",
+        "recommendation",
+        "citations",
+        "web_pages",
+        "graphs",
+    ):
         for name, entry in json.loads(files(__name__).joinpath(f"{group}.json").read_bytes()).items():
             if isinstance(entry.get("classes"), int):
                 entry["classes"] = [f"class{index}" for index in range(entry["classes"])]

@@ -34,7 +34,8 @@ def as_text(report: Report) -> str:
     ]
     verdicts = [finding.verdict for finding in report.findings]
     total = f"Warnings: {verdicts.count('warning')}. Notes: {verdicts.count('note')}."
-    return "\n\n".join([title, tabulate(rows, headers=["verdict", "check", "finding"]), total])
+    notes = (textwrap.fill(note, TEXT_WIDTH) for note in report.notes)
+    return "\n\n".join([title, tabulate(rows, headers=["verdict", "check", "finding"]), total, *notes])
 
 
 def as_card(report: Report) -> str:
@@ -48,6 +49,8 @@ def as_card(report: Report) -> str:
     if not report.audited:
         blocks.append(f"**{NOT_AUDITED}**")
     blocks.append(_facts(report))
+    if report.notes:
+        blocks += ["## Notes", "\n".join(f"- {markdown(note)}" for note in report.notes)]
     for title, rows in _counts(report).items():
         blocks += [f"## {title}", _markdown(rows)]
     if report.audited:

@@ -25,6 +25,7 @@ class Report:
     sources: list[str] = field(default_factory=list)
     terms: str | None = None
     cite: str | None = None
+    notes: list[str] = field(default_factory=list)
     node_types: list[Row]
     relations: list[Row]
     totals: list[Row] = field(default_factory=list)  # in place of those two, where only totals are known
@@ -82,6 +83,7 @@ def _credits(spec: DatasetSpec) -> Row:
         "sources": list(spec.archives or spec.file_bases),
         "terms": spec.terms,
         "cite": spec.cite,
+        "notes": list(spec.notes),
     }
 
 

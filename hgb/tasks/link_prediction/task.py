@@ -28,7 +28,7 @@ class LinkPrediction(Task):
     """A query is a row (position in `relations`, head, tail), each node by its id within its type.
 
     Targets say whether the pair is linked, and predictions are raw scores: higher means more likely.
-    Training examples are all links; validation examples are links and negatives drawn like the test's.
+    Training examples are all links; validation examples are links and negatives like the test's.
 
     Args:
         relations: The target relations.
@@ -91,7 +91,7 @@ class LinkPrediction(Task):
         return self._split(graph, visible, [graph.edges[r][:, held_out[r]] for r in self.relations], random)
 
     def fixed_split(self, graph: Graph, train: Examples, valid: Examples, seed: int) -> Split:
-        """The set says which links validate, and the seed draws their negatives.
+        """The set says which links validate. The seed draws their negatives, unless the set has those too.
 
         Args:
             graph: The dataset's graph.
@@ -100,7 +100,10 @@ class LinkPrediction(Task):
             seed: The run's seed.
         """
         links = list(self.edges_of(valid).values())
-        return self._split(graph, self.without_links(graph, links), links, np.random.RandomState(seed))
+        visible = self.without_links(graph, links)
+        if not valid.targets.all():
+            return Split(visible, self.links(visible), valid)
+        return self._split(graph, visible, links, np.random.RandomState(seed))
 
     def _split(
         self, graph: Graph, visible: Graph, links: list[Array], random: np.random.RandomState
