@@ -131,3 +131,15 @@ def test_the_2022_release_of_dblp(labels, shuffled, unlabelled, cause, real_data
     assert found["split_overlap"].figures["in_neither"] == unlabelled
     assert found["release"].verdict == "warning"
     assert cause in found["release"].summary
+
+
+def test_aminer_leaks_its_labels_through_ids(real_data):
+    found = findings_of("AMiner")["id_leak"]
+    assert found.verdict == "warning"
+    assert [round(found.figures[key], 3) for key in ("accuracy", "majority")] == [0.998, 0.546]
+
+
+@pytest.mark.parametrize(("name", "count"), [("GATNE-Amazon", 2991 + 189), ("GATNE-Twitter", 5946 + 345)])
+def test_gatnes_sets_have_reverse_edges_in_train_and_validation(name, count, real_data):
+    found = findings_of(name)["reverse_edges"]
+    assert (found.verdict, found.figures["same_relation"]) == ("warning", count)

@@ -80,7 +80,7 @@ def _credits(spec: DatasetSpec) -> Row:
     return {
         "official_name": spec.name,
         "description": spec.description,
-        "sources": list(spec.archives or spec.file_bases),
+        "sources": list(dict.fromkeys([*(spec.archives or spec.file_bases), *spec.bases_by_suffix.values()])),
         "terms": spec.terms,
         "cite": spec.cite,
         "notes": list(spec.notes),
