@@ -60,7 +60,7 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
         return _load_imported(own)
     if name := find_name(named, registry()):
         if path.exists():
-            logger.info("Using the registered %s. For the local folder, write ./%s", name, text)
+            logger.warning("Using the registered %s. For the local folder, write ./%s", name, text)
         return _load_registered(registry()[name])
     if name := find_name(named.rpartition(":")[0], registry()):
         return _load_split(registry()[name], named.rpartition(":")[2])
