@@ -25,6 +25,7 @@ class Report:
     sources: list[str] = field(default_factory=list)
     terms: str | None = None
     cite: str | None = None
+    notes: list[str] = field(default_factory=list)
     node_types: list[Row]
     relations: list[Row]
     totals: list[Row] = field(default_factory=list)  # in place of those two, where only totals are known
@@ -79,9 +80,10 @@ def _credits(spec: DatasetSpec) -> Row:
     return {
         "official_name": spec.name,
         "description": spec.description,
-        "sources": list(spec.archives or spec.file_bases),
+        "sources": list(dict.fromkeys([*(spec.archives or spec.file_bases), *spec.bases_by_suffix.values()])),
         "terms": spec.terms,
         "cite": spec.cite,
+        "notes": list(spec.notes),
     }
 
 
