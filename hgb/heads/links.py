@@ -37,7 +37,8 @@ class LinkScoring(Training):
     """For a head that has nothing to train."""
 
     valid_negatives: Literal["uniform", "two_hop"] = Field(
-        "uniform", description="stop on uniform negatives, redrawn at each check, or on fixed two_hop ones"
+        "uniform",
+        description="stop on uniform negatives, always redrawn, or on fixed ones (two_hop)",
     )
 
 

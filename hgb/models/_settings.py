@@ -27,6 +27,7 @@ Pretrained = Annotated[bool, Field(description="use vectors from matrix factoris
 
 DROPOUTS = (0.0, 0.2, 0.5, 0.7)
 LINK_SETS = ("LastFM", "amazon", "PubMed")
+GATNE_SETS = ("GATNE-Amazon", "GATNE-Twitter")
 AS_IN_HGB = {"loss": "bce", "min_epochs": 0}
 # HGB's presets for its other sets, where its general models take one-hot inputs.
 FEATURELESS = {"Freebase": {"features": "none"}} | {

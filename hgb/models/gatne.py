@@ -16,7 +16,7 @@ from hgb.core.config import Training, hides_links
 from hgb.core.graph import Array, Graph
 from hgb.heads import LinkHead
 from hgb.heads.links import LinkTraining
-from hgb.models._settings import AS_IN_HGB, LINK_SETS, RANKING, Hidden, link_defaults
+from hgb.models._settings import AS_IN_HGB, GATNE_SETS, LINK_SETS, RANKING, Hidden, link_defaults
 from hgb.nn import Encoder, PairDecoder, Step, Transform, run_random, step_random, uniform
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, reserve
 from hgb.tasks import LinkPrediction, Problem
@@ -98,8 +98,11 @@ class GATNE(Encoder):
     tasks = ("link_prediction",)
     task_heads = {"link_prediction": SkipGramHead}
     task_defaults = link_defaults(GATNEConfig, {}, RANKING | {"stop_on": "filtered_mrr"})
-    presets = dict.fromkeys(LINK_SETS, AS_IN_HGB)
     space = {"features": (), "hidden": (64, 128, 200), "edge_width": (10, 20), "neighbours": (5, 10, 20)}
+    # On its own sets it stops on their validation negatives, as in the paper.
+    presets = dict.fromkeys(LINK_SETS, AS_IN_HGB) | {
+        name: AS_IN_HGB | {"valid_negatives": "two_hop"} for name in GATNE_SETS
+    }
     types_read = ()
 
     def __init__(self, problem: Problem, config: GATNEConfig) -> None:

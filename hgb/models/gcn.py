@@ -21,9 +21,11 @@ from hgb.models._backbone import (
     orthogonalise_inputs,
 )
 from hgb.models._settings import (
+    AS_IN_HGB,
     DROPOUTS,
     FEATURELESS,
     FOR_NODES,
+    GATNE_SETS,
     NODE_TASKS,
     RANKING,
     Dropout,
@@ -76,6 +78,19 @@ class GraphConvolution(nn.Module):
         return (total if self.weight is None else ops.matmul(total, self.weight)) + self.bias
 
 
+# HGB's, from its check of GATNE's results. On those sets the fixed validation negatives are GATNE's own.
+_BESIDE_GATNE = {
+    "hidden": 200,
+    "decoder": "distmult",
+    "lr": 0.01,
+    "batch_size": 5000,
+    "epochs": 50,
+    "patience": 20,
+    "stop_on": "roc_auc",
+    "valid_negatives": "two_hop",
+}
+
+
 def _guo(layers: int, decay: float, first: int, steps: int, beta: float, **more: object) -> dict[str, object]:
     shared = {"layout": "guo", "row_normalise": True, "lr": 0.01, "epochs": 1500, "patience": 200}
     ortho = authors_ortho(first, steps, beta)
@@ -111,6 +126,8 @@ class GCN(LayeredEncoder):
         "DBLP": {"features": "none"},
         "IMDB": {"layers": 3, "weight_decay": 1e-4},
         "Freebase": {"features": "none", "lr": 5e-4, "weight_decay": 1e-4},
+        **dict.fromkeys(GATNE_SETS, AS_IN_HGB),
+        **{f"{name} if loss=bce": _BESIDE_GATNE for name in GATNE_SETS},
         "Cora": _guo(2, 1e-4, 1, 1, 0.2),
         "CiteSeer": _guo(2, 1e-4, 1, 1, 0.1),
         "PubMed-Planetoid": _guo(2, 5e-6, 2, 2, 0.5),

@@ -37,6 +37,7 @@ from hgb.nn import (
     typed_linear,
     uniform,
     with_reverse_relations,
+    with_self_loops,
     xavier_uniform,
 )
 from hgb.nn.init import RELU_GAIN
@@ -55,6 +56,9 @@ class RGCNConfig(SampledTraining):
     bases: int = Field(4, ge=1, le=1024, description="matrices that relations mix, if weights=basis")
     blocks: int = Field(4, ge=1, description="diagonal blocks, if weights=block")
     reverse_edges: Annotated[ReverseEdges, FOR_NODES] = True
+    layout: Annotated[Literal["hgb", "paper"], FOR_NODES] = Field(
+        "hgb", description="hgb, or paper for a self term and input weights for each relation"
+    )
     penalty: Annotated[float, OnlyFor("link_prediction")] = Field(
         0.01, ge=0, description="weight of the mean squares of embeddings and decoder"
     )
@@ -63,6 +67,8 @@ class RGCNConfig(SampledTraining):
     def _blocks_fit(self) -> Self:
         if self.weights == "block" and self.hidden % self.blocks:
             raise ValueError(f"blocks={self.blocks} must divide hidden={self.hidden}")
+        if self.weights == "block" and self.layout == "paper":
+            raise ValueError("layout=paper needs weights=full or weights=basis")
         return self
 
 
@@ -111,6 +117,25 @@ class RelationalConvolution(nn.Module):
         return out if self.own is None else out.add_(ops.matmul(x[: block.num_destinations], self.own))
 
 
+class InputConvolution(nn.Module):
+    """The paper's first layer. A row of `x` is a node's input times each relation's weight, or each basis."""
+
+    def __init__(self, relations: int, config: RGCNConfig) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(config.hidden))
+        self.mixture = xavier_uniform(relations, config.bases) if config.weights == "basis" else None
+
+    def forward(self, block: ops.Block, x: Tensor) -> Tensor:
+        rows, count, width = relation_rows(block), block.num_types, len(self.bias)
+        x = x if self.mixture is None else self.mixture @ x.view(len(x), -1, width)
+        edges = rows.messages
+        sources, sizes = edges.sources * count + edges.types, (len(x) * count, edges.num_destinations, count)
+        sums = ops.propagate(
+            ops.Block.from_edges(sources, edges.destinations, edges.types, sizes), x.view(-1, width)
+        )
+        return ops.propagate(rows.merge, sums / torch.from_numpy(edges.in_degrees[:, None]).to(x)) + self.bias
+
+
 class LinkPenalty(Recipe):
     def extra_loss(self, step: Step) -> Tensor | float:
         if not self.encoder.for_links:
@@ -129,7 +154,9 @@ class RGCN(LayeredEncoder):
     r"""Graph convolution with a weight for each relation (Schlichtkrull et al. 2018).
 
     Paper: https://arxiv.org/abs/1703.06103. A layer is $\sigma(\sum_r \mathrm{mean}_{j \in N_r(i)} W_r h_j +
-    b)$. For links it takes one mean over all edges, and adds $W_0 h_i$, as HGB's code does.
+    b)$. For links it takes one mean over all edges, and adds $W_0 h_i$, as HGB's code does. HGB projects the
+    inputs first. With `layout=paper` each first-layer $W_r$ acts on the inputs themselves, which takes
+    `hidden` numbers per node and relation (or basis), and a node is its own neighbour in one more relation.
     """
 
     Config = RGCNConfig
@@ -164,23 +191,32 @@ class RGCN(LayeredEncoder):
         "IMDB": {"features": "all", "hidden": 32, "weight_decay": 1e-6},
         "LastFM": FEATURELESS["LastFM"] | {"hidden": 64, "blocks": 8},
         "amazon": FEATURELESS["amazon"] | {"blocks": 6},
+        # The R-GCN paper's.
+        "AIFB": {"layout": "paper", "epochs": 50},
+        "MUTAG-RDF": {"layout": "paper", "epochs": 50, "weights": "basis", "bases": 30, "weight_decay": 5e-4},
     }
     emits_logits, state_copies = True, 10
 
     def __init__(self, problem: Problem, config: RGCNConfig) -> None:
         graph, depth = problem.graph, config.layers + 1
         self.for_links = isinstance(problem.task, LinkPrediction)
+        self.is_paper, inputs = config.layout == "paper", config.hidden
+        reads = [set(graph.num_nodes)] * (depth + 1)
         if self.for_links:
-            edges, reads = merged_edges(graph), [set(graph.num_nodes)] * (depth + 1)
+            edges = merged_edges(graph)
+        elif self.is_paper:
+            edges = with_self_loops(
+                typed_edges(with_reverse_relations(graph) if config.reverse_edges else graph)
+            )
+            inputs *= config.bases if config.weights == "basis" else edges.num_types
         else:
             graph = with_reverse_relations(graph) if config.reverse_edges else graph
             edges, reads = typed_edges(graph), [set(problem.task.embedded_types)]
             for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
                 reads.insert(0, {relation.head for relation in graph.edges if relation.tail in reads[0]})
         unused = graph.num_nodes.keys() - reads[0]
-        super().__init__(
-            TypeProjection(graph, config.hidden, init=linear_default, unused=unused), edges, depth, config
-        )
+        projection = TypeProjection(graph, inputs, init=linear_default, bias=not self.is_paper, unused=unused)
+        super().__init__(projection, edges, depth, config)
         self.types_read, types = reads[0], graph.node_types()
         first, last = (np.array([name in reads[at] for name in graph.num_nodes])[types] for at in (0, -2))
         # Without a self term, a node's state reaches the output from some layers only.
@@ -190,9 +226,11 @@ class RGCN(LayeredEncoder):
         self.layers = nn.ModuleList(
             RelationalConvolution(edges.num_types, width, config, self.for_links) for width in widths
         )
+        if self.is_paper:
+            self.layers[0], self.hidden_width = InputConvolution(edges.num_types, config), config.hidden
 
     def transforms(self) -> list[Transform]:
-        return [Transform(layer.get_submodule("relation")) for layer in self.layers[:-1]]
+        return [Transform(layer.get_submodule("relation")) for layer in self.layers[int(self.is_paper) : -1]]
 
     def layer(
         self, index: int, block: ops.Block, h: Tensor, nodes: Array, edge_state: Tensor | None

@@ -31,6 +31,25 @@ def test_rgcn_mixes_its_bases():
         torch.testing.assert_close(matrix, mixture[0] * weights.weight[0] + mixture[1] * weights.weight[1])
 
 
+@pytest.mark.parametrize("weights", ["full", "basis"])
+def test_rgcn_in_the_papers_layout_follows_its_equation(weights):
+    problem = NodeClassification.toy_problem()
+    graph = two_way(problem.graph).graph
+    model = rgcn.RGCN(problem, rgcn.RGCN.Config(layout="paper", weights=weights, hidden=5, bases=3))
+    total, (first, second) = graph.total_nodes, model.layers
+    means = torch.eye(total).repeat(len(graph.edges) + 1, 1, 1)
+    for mean, relation in zip(means, graph.edges, strict=False):  # the last is the self term
+        heads, tails = graph.global_edges(relation)
+        mean.zero_()[tails, heads] = 1
+        mean /= mean.sum(1, keepdim=True).clamp_min(1)
+    inputs = model.projection().view(total, -1, 5)
+    inputs = inputs if weights == "full" else torch.einsum("rb,nbh->nrh", first.mixture, inputs)
+    hidden = (torch.einsum("rij,jrh->ih", means, inputs) + first.bias).relu()
+    expected = torch.einsum("rij,jh,rho->io", means, hidden, second.relation()) + second.bias
+    nodes = graph.nodes_of(problem.task.target)[::7]
+    torch.testing.assert_close(model(model.plan(nodes)), expected[nodes])
+
+
 def test_rgcn_puts_its_blocks_on_the_diagonal():
     weights = rgcn.RelationWeights(5, 6, 6, rgcn.RGCN.Config(weights="block", hidden=6, blocks=2))
     torch.testing.assert_close(weights(), torch.stack([torch.block_diag(*each) for each in weights.weight]))
