@@ -25,6 +25,7 @@ from hgb.nn import (
     Transform,
     TypeProjection,
     both_ways,
+    is_tracing,
     linear_default,
     reserve,
     traced,
@@ -200,9 +201,7 @@ class PSHGCN(Encoder):
     Config = PSHGCNConfig
     Recipe = TwoRates
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {
-        "link_prediction": {"order": 1, "epochs": 100, "batch_size": 8192, "patience": 10, "decoder": "dot"}
-    }
+    task_defaults = {"link_prediction": {"order": 1, "epochs": 300, "patience": 30, "batch_size": 8192}}
     space = {
         "order": (1, 2, 3),
         "hidden": (64, 128, 256),
@@ -231,6 +230,7 @@ class PSHGCN(Encoder):
         },
         "IMDB": {
             "order": 1,
+            "reverse": "relations",
             "input_width": 128,
             "hidden": 256,
             "input_dropout": 0.0,
@@ -244,6 +244,8 @@ class PSHGCN(Encoder):
             "hidden": 128,
             "out_width": 16,
             "dropout": 0.6,
+            "decoder": "dot",
+            "epochs": 100,
             "lr": 5e-4,
             "weight_decay": 0.8,
             "filter_lr": 0.05,
@@ -259,7 +261,7 @@ class PSHGCN(Encoder):
             "out_width": 256,
             "input_dropout": 0.4,
             "dropout": 0.1,
-            "decoder": "bilinear",
+            "epochs": 100,
             "lr": 6e-3,
             "weight_decay": 5e-5,
             "filter_lr": 8e-3,
@@ -322,16 +324,20 @@ class PSHGCN(Encoder):
         return FilterPlan(nodes, self.first | first, self.second | second)
 
     def forward(self, plan: FilterPlan) -> Tensor:
-        config, sizes = self.config, self.graph.num_nodes
-        x = ops.dropout(self.projection(), config.input_dropout, self.training)
-        h = functional.layer_norm((ops.matmul(x, self.weight) + self.bias).relu_(), [config.hidden])
-        h = ops.dropout(traced(np.arange(len(h)), h), config.dropout, self.training)
+        x = ops.dropout(self.projection(), self.config.input_dropout, self.training)
+        h = functional.layer_norm((ops.matmul(x, self.weight) + self.bias).relu_(), [self.config.hidden])
+        h = ops.dropout(traced(np.arange(len(h)), h), self.config.dropout, self.training)
+        if is_tracing():
+            traced(plan.nodes, self._filtered(h, plan))
         # The last map commutes with the filters, which then have only a column for each class to carry.
-        z = dict(zip(sizes, ops.matmul(h, self.out_weight)[..., None].split([*sizes.values()]), strict=True))
+        return self._filtered(ops.matmul(h, self.out_weight), plan) + self.out_bias
+
+    def _filtered(self, x: Tensor, plan: FilterPlan) -> Tensor:
+        sizes = self.graph.num_nodes
+        z = dict(zip(sizes, x[..., None].split(list(sizes.values())), strict=True))
         z = self.polynomial(z, self.coefficients, plan.first)
         z = self.polynomial(z, ops.take_rows(self.coefficients, self.polynomial.reversed), plan.second)
-        rows = ops.take_rows(torch.cat(list(z.values())).squeeze(2), plan.nodes)
-        return traced(plan.nodes, rows + self.out_bias)
+        return ops.take_rows(torch.cat(list(z.values())).squeeze(2), plan.nodes)
 
     def _matrices(self, directions: Mapping[int, Direction]) -> tuple[dict[int, ops.Block], ...]:
         """For both filters. The second reads each word backwards, so there a reverse gets the transpose."""

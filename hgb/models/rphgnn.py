@@ -287,7 +287,7 @@ class RpHGNN(Encoder):
         return FLOAT * (len(nodes) * (sum(sizes) + hidden) + 2 * max(len(nodes), NODES_PER_PASS) * max(sizes))
 
     def forward(self, plan: Array) -> Tensor:
-        order, rows = np.argsort(plan, kind="stable"), []
+        order, rows = np.argsort(plan, kind="stable"), list[Tensor]()
         by_type = np.split(plan[order], np.searchsorted(plan[order], self.firsts[1:]))
         for network, nodes in zip(self.networks, by_type, strict=True):
             passes = 1 if self.training else 1 + len(nodes) // NODES_PER_PASS
