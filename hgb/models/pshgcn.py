@@ -311,7 +311,7 @@ class PSHGCN(Encoder):
         return FilterPlan(nodes, self.first, self.second)
 
     def step_plan(self, nodes: Array, links: Array | None) -> FilterPlan:
-        """The links leave every relation in both directions, and the means are those of what remains."""
+        # The links leave every relation in both directions, and the means are those of what remains.
         if links is None:
             return self.plan(nodes)
         pairs, offsets, changed = np.concatenate([links, links[::-1]], axis=1), self.graph.offsets, {}
