@@ -33,7 +33,7 @@ BAR, SMALL_GRAPH = 1.5, 2000
 # Nodes at scale 1, where a model takes about 100 to 500 MB, unless it is a floor that has nothing to hold.
 NODES = 100_000
 OTHER_NODES = {
-    **dict.fromkeys(["gcn", "hgt", "rgcn", "sage", "kgat", "hetgnn"], 50_000),
+    **dict.fromkeys(["gcn", "hgt", "rgcn", "sage", "kgat", "hetgnn", "pshgcn"], 50_000),
     **dict.fromkeys(["gat", "simple_hgn", "gtn", "graph_unet"], 25_000),
     **dict.fromkeys(["jknet", "han", "gatne"], 16_000),
     **dict.fromkeys(["sehgnn", "magnn", "hetsann", "hinormer", "slotgat"], 8_000),

@@ -30,8 +30,10 @@ from hgb.models.median import Median
 from hgb.models.mf import MF
 from hgb.models.mlp import MLP
 from hgb.models.popularity import Popularity
+from hgb.models.pshgcn import PSHGCN
 from hgb.models.random import Random
 from hgb.models.rgcn import RGCN
+from hgb.models.rphgnn import RpHGNN
 from hgb.models.rshn import RSHN
 from hgb.models.sage import SAGE
 from hgb.models.sehgnn import SeHGNN
@@ -54,6 +56,7 @@ __all__ = [
     "MAGNN",
     "MF",
     "MLP",
+    "PSHGCN",
     "RGCN",
     "RSHN",
     "SAGE",
@@ -70,6 +73,7 @@ __all__ = [
     "Median",
     "Popularity",
     "Random",
+    "RpHGNN",
     "SeHGNN",
     "SimpleHGN",
     "SlotGAT",

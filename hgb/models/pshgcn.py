@@ -17,7 +17,7 @@ from hgb.core.config import OnlyFor, Training
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.spec import OTHER
-from hgb.models._settings import DROPOUTS, NODE_TASKS, Dropout, Hidden
+from hgb.models._settings import AS_IN_HGB, DROPOUTS, NODE_TASKS, RANKING, Dropout, Hidden, link_defaults
 from hgb.nn import (
     Direction,
     Encoder,
@@ -201,7 +201,11 @@ class PSHGCN(Encoder):
     Config = PSHGCNConfig
     Recipe = TwoRates
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {"link_prediction": {"order": 1, "epochs": 300, "patience": 30, "batch_size": 8192}}
+    task_defaults = link_defaults(
+        PSHGCNConfig,
+        {"order": 1, "epochs": 300, "patience": 30, "batch_size": 8192},
+        RANKING | {"input_dropout": 0.2, "dropout": 0.2},
+    )
     space = {
         "order": (1, 2, 3),
         "hidden": (64, 128, 256),
@@ -239,7 +243,8 @@ class PSHGCN(Encoder):
             "weight_decay": 5e-4,
             "filter_lr": 8e-3,
         },
-        "LastFM": {
+        **dict.fromkeys(("LastFM", "amazon"), AS_IN_HGB),
+        "LastFM if loss=bce": {
             "input_width": 256,
             "hidden": 128,
             "out_width": 16,
@@ -254,7 +259,7 @@ class PSHGCN(Encoder):
             "validate_every": 1,
             "patience": 50,
         },
-        "amazon": {
+        "amazon if loss=bce": {
             "order": 3,
             "input_width": 128,
             "hidden": 256,

@@ -19,12 +19,14 @@ from hgb.nn.memory import reserve
 from hgb.nn.projection import FeatureMap, FeatureMatrix, TypeProjection
 from hgb.nn.recipe import Phase, Recipe, Step, WarmStart
 from hgb.nn.seeding import run_random, step_random
-from hgb.nn.trace import traced
+from hgb.nn.trace import is_tracing, traced
 from hgb.nn.typed import Runs, relation_rows, typed_linear
+from hgb.walks.directions import Direction, both_ways
 
 __all__ = [
     "Bilinear",
     "BlockEncoder",
+    "Direction",
     "DistMult",
     "EdgeTypeTerm",
     "Encoder",
@@ -42,6 +44,8 @@ __all__ = [
     "Transform",
     "TypeProjection",
     "WarmStart",
+    "both_ways",
+    "is_tracing",
     "linear_default",
     "merged_edges",
     "relation_rows",

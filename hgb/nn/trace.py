@@ -29,6 +29,7 @@ def traced(nodes: Array, rows: Tensor, matters: Array | None = None) -> Tensor:
 
 
 def is_tracing() -> bool:
+    """Whether `traced` is recording, for a model whose shortcut skips a hidden state."""
     return _states.get() is not None
 
 

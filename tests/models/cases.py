@@ -31,6 +31,9 @@ SMALL = {
     "pairs": 24,
     "instances": 20,
     "length": 8,
+    "random_width": 32,
+    "input_width": 16,
+    "out_width": 16,
 }
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 

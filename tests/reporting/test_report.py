@@ -90,7 +90,7 @@ def test_a_removal_takes_both_directions_even_from_a_saved_buffer():
     assert found[0].scores == model.validation_scores() != whole
 
 
-@pytest.mark.parametrize("name", ["rgcn", "hetsann", "han", "magnn", "sehgnn"])
+@pytest.mark.parametrize("name", ["rgcn", "hetsann", "han", "magnn", "sehgnn", "rphgnn", "pshgcn"])
 def test_an_emptied_relation_keeps_its_reverse_and_its_metapaths(name):
     """An empty relation within one type would pass for symmetric, and lose its reverse's weights."""
     problem = planted_problem(NODES)

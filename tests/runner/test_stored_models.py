@@ -19,6 +19,7 @@ SHOP = Path(__file__).parents[1] / "server/stored/v1/shop.npz"
 DATA = {NODES: SHOP, VALUES: "demo-values", LINKS: "demo-links", ITEMS: "demo-items", GRAPHS: "demo-graphs"}
 TINY = {"hidden": 4, "edge_width": 2, "fusion_width": 4, "readout_width": 4, "blocks": 2}
 TINY |= {"rank": 2, "entries": 8, "leaf_size": 1, "leaves": 4}
+TINY |= {"input_width": 2, "out_width": 4}
 BRIEF = {"epochs": 3, "lr": 0.05, "pretrained": False}
 
 
