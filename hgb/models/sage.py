@@ -69,7 +69,7 @@ class SAGE(LayeredEncoder):
         self.layers: Any = nn.ModuleList(SAGELayer(graph, self.width) for _ in range(config.layers))
 
     def transforms(self) -> list[Transform]:
-        return [Transform(layer, name) for layer in self.layers for name in ("own", "relation")]
+        return [Transform(layer, "relation") for layer in self.layers]
 
     def layer(
         self, index: int, block: ops.Block, h: Tensor, nodes: Array, edge_state: Tensor | None
