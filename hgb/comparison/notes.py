@@ -99,6 +99,7 @@ def caveats(table: Table, name: Name) -> Iterator[str]:
     yield from listed(lambda r: r["failed_trials"] and f"{r['failed_trials']} of {r['trials']} trials failed")
     yield from listed(lambda r: changed_by_hand(r) and f"Set by hand, {settings_text(changed_by_hand(r))}")
     yield from listed(lambda row: row["still_improving"] and "Still improving in the last epoch")
+    yield from listed(lambda row: row.get("links_hidden") is False and "Trained with its links in view")
     if stored := [row for row in rows if row["stored"]]:
         yield f"Stored runs from a leaderboard: {'all' if stored == rows else _names(stored, name)}."
 

@@ -184,6 +184,7 @@ def _described(row: Outcome, titles: Mapping[str, str]) -> TableRow:
         "still_improving": bool(row.runs) and all(_ended_at_its_best(run) for run in row.runs),
         "settings": row.settings or {},
         "sweep": row.sweep,
+        **({"links_hidden": False} if any(run.get("links_hidden") is False for run in row.runs) else {}),
     }
 
 

@@ -1,5 +1,6 @@
 """Link prediction's negatives, decoder and loss."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ from hgb.nn.decoders import make_decoder
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
 from hgb.tasks import LinkPrediction
 from hgb.tasks.link_prediction.all_tails import RANKINGS, SCORES_PER_CALL
+
+log = logging.getLogger(__name__)
 
 DEFAULT_TOP = 10
 SCORES_PER_PIECE = 2**22
@@ -221,6 +224,10 @@ class LinkHead(Head):
 
     def _report(self) -> dict[str, Any]:
         hides = type(self.encoder).step_plan is not Encoder.step_plan
+        if self.softmax and not hides:
+            log.info(
+                "%s has no `step_plan`, so it trained with its links in view.", type(self.encoder).__name__
+            )
         return super()._report() | ({"links_hidden": hides} if self.softmax else {})
 
     def _relation(self, name: str) -> Relation:

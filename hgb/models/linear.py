@@ -12,14 +12,16 @@ from scipy import sparse, special
 
 from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array, Graph
-from hgb.models._neighbourhoods import IDS
+from hgb.models._neighbourhoods import DEGREES, IDS
 from hgb.models._solved import AUTO, Arrays, Auto, climb, run_threads
 from hgb.models._tabular import ENTRY, LOSSES, Tabular, TabularConfig, Target
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, NodeTask, Problem
 
 PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
-ID_WEIGHTS = (1.0, 0.1)  # where features say it all, the many id columns would only fit noise
+# Of the id and the degree columns. Where features say it all, the many ids would only fit noise. Where only
+# the ids tell, the weak penalty that they need would let the degrees do so.
+WEIGHTS = ((1.0, 1.0), (0.1, 1.0), (1.0, 0.0))
 FLOOR_OUTPUTS, FLOOR_EDGES = 250_000, 10_000_000
 
 
@@ -35,8 +37,8 @@ class Linear(Tabular):
     With $x_i$ a node's features, its neighbours' mean features and the ends of its meta-paths, it minimises
     $\sum_i \ell(W^\top x_i + b, y_i) + \frac{\lambda}{2} \lVert W \rVert^2$. The loss is the cross-entropy,
     which is binary for each of several labels, and for a number the squared or the absolute error. The
-    penalty $\lambda$, the weight of the id columns (1 or 0.1) and a number's loss are those with the lowest
-    cross-entropy or MAE on validation.
+    penalty $\lambda$, the weights of the id and the degree columns, and a number's loss are those with the
+    lowest cross-entropy or MAE on validation.
 
     Shapes:
         The weights are `[columns that some training node has, outputs]`. Returns `[nodes, outputs]`.
@@ -87,13 +89,18 @@ class Linear(Tabular):
         train, valid = (self.inputs.matrix(each.queries) for each in (problem.train, problem.valid))
         losses = LOSSES if isinstance(problem.task, NodeRegression) else ["cross-entropy"]
         penalties = PENALTIES if self.config.penalty == AUTO else [self.config.penalty]
-        is_id = np.concatenate(
-            [np.full(own.stop - own.start, kind == IDS) for (kind, _), own in self.inputs.blocks()]
+        is_id, is_degree = (
+            np.concatenate(
+                [np.full(own.stop - own.start, kind == wanted) for (kind, _), own in self.inputs.blocks()]
+            )
+            for wanted in (IDS, DEGREES)
         )
 
-        def attempt(loss: str, id_weight: float, penalty: float) -> tuple[float, tuple[Array, Array]]:
+        def attempt(
+            loss: str, scales: tuple[float, float], penalty: float
+        ) -> tuple[float, tuple[Array, Array]]:
             weights, bias = np.zeros((len(is_id), self.width), np.float32), np.zeros(self.width, np.float32)
-            factors = np.where(is_id, id_weight, 1.0)
+            factors = np.select([is_id, is_degree], scales, 1.0)
             rows = sparse.csr_array(
                 (train.data * factors[train.indices], train.indices, train.indptr), train.shape
             )
@@ -105,11 +112,11 @@ class Linear(Tabular):
             return -sum(_cost(loss, scores[:, t.outputs], t.valid) for t in targets), (weights, bias)
 
         with run_threads():
-            forms = product(losses, ID_WEIGHTS if is_id.any() else ID_WEIGHTS[:1])
+            forms = product(losses, WEIGHTS if is_id.any() else WEIGHTS[:1])
             found = ((form, *climb(penalties, partial(attempt, *form))) for form in forms)
-            (loss, id_weight), penalty, _, (weights, bias) = max(found, key=itemgetter(2))
+            (loss, scales), penalty, _, (weights, bias) = max(found, key=itemgetter(2))
         self.fitted.store(weights=weights, bias=bias)
-        self.chosen |= {"loss": loss, "id_weight": id_weight, "penalty": penalty}
+        self.chosen |= {"loss": loss, "id_weight": scales[0], "degree_weight": scales[1], "penalty": penalty}
 
     def scores(self, rows: sparse.csr_array) -> Array:
         return rows @ self.fitted["weights"] + self.fitted["bias"]

@@ -125,14 +125,31 @@ def test_stored_trees_give_scikit_learns_scores_also_at_their_thresholds(classes
 def test_linear_gives_the_probabilities_of_a_logistic_regression():
     problem = hgb.load_dataset("demo").problem(0)
     model = fitted("linear", problem, penalty=0.5, balance=0).model
-    inputs, weight = model.encoder.inputs, model.encoder.chosen["id_weight"]
+    inputs, chosen = model.encoder.inputs, model.encoder.chosen
     rows = inputs.matrix(np.arange(600)).toarray().astype(float)
     for block, own in inputs.blocks():
-        rows[:, own] *= weight if block.kind == "ids" else 1
+        rows[:, own] *= {"ids": chosen["id_weight"], "degrees": chosen["degree_weight"]}.get(block.kind, 1)
     oracle = LogisticRegression(C=2, tol=1e-8, max_iter=999).fit(
         rows[problem.train.queries], problem.train.targets
     )
     np.testing.assert_allclose(model(np.arange(600)).softmax(dim=1), oracle.predict_proba(rows), atol=2e-3)
+
+
+def test_degrees_that_say_nothing_do_not_drown_a_few_labels():
+    """The ids are many and faint, so they need a penalty under which the degrees would fit noise."""
+    random, labels = np.random.RandomState(0), np.arange(1000) % 4
+    own = np.repeat(np.arange(1000), 2)
+    edges = {
+        Relation("user", "reads", "book"): np.stack([own, 4 * random.randint(150, size=2000) + labels[own]])
+    }
+    for kind in range(6):
+        users = np.repeat(np.arange(1000), random.zipf(1.5, 1000).clip(max=60))
+        edges[Relation("user", f"clicks{kind}", "ad")] = np.stack([users, np.arange(len(users))])
+    counts = {"user": 1000, "book": 600, "ad": max(each.shape[1] for each in edges.values())}
+    examples, task = Examples(np.arange(1000), labels), NodeClassification("user", tuple("abcd"), False)
+    graph = Graph(counts, edges, dict.fromkeys(counts))
+    problem = Problem(task, graph, examples.take(np.r_[:80]), examples.take(np.r_[80:1000]))
+    assert fitted("linear", problem, id_hops=1).model.encoder.chosen["degree_weight"] == 0
 
 
 def table_problem(task, features, targets):

@@ -166,3 +166,13 @@ def test_patience_ends_no_run_inside_its_first_epoch():
     )
     assert cut["epochs"] == 1
     assert run["valid"]["filtered_mrr"] > 1.5 * cut["valid"]["filtered_mrr"]
+
+
+def test_a_table_names_a_model_that_trained_with_its_links_in_view(tmp_path):
+    for model in ("gcn", "examples/torch_model.py:MeanNet"):
+        result = hgb.run(model, "demo-links", settings={"epochs": 1}, out=tmp_path / model[:3])
+        assert result["runs"][0]["links_hidden"] == (model == "gcn")
+    hgb.table([tmp_path / "gcn", tmp_path / "exa"], tmp_path / "table")
+    assert (
+        "Trained with its links in view on demo-links: MeanNet." in (tmp_path / "table/table.md").read_text()
+    )
