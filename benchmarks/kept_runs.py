@@ -42,6 +42,8 @@ class Cell(NamedTuple):
             used["features"] = "all"
         if config.precision == "float32":
             del used["precision"]
+        if not config.validate_every and config.min_epochs == 1:  # the first check then follows an epoch
+            del used["min_epochs"]
         text = json.dumps([self.model, self.dataset, used, self.tested], sort_keys=True)
         return [f"{hashlib.sha256(text.encode()).hexdigest()[:12]}-{seed}" for seed in range(self.seeds)]
 

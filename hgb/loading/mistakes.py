@@ -79,7 +79,7 @@ def _unused_member(encoder: Encoder) -> str | None:
     if not (isinstance(encoder.Recipe, type) and issubclass(encoder.Recipe, Recipe)):
         return "has a `Recipe` that is not a subclass of hgb.Recipe."
     for name in (each for each in dir(encoder.Recipe) if not each.startswith("_") and each not in HOOKS):
-        return f"has `Recipe.{name}`, but hgb calls only {', '.join(HOOKS)}. Start a helper's name with _."
+        return f"has `Recipe.{name}`, but hgb uses only {', '.join(HOOKS)}. Start a helper's name with _."
     for name, member in getmembers_static(type(encoder), lambda each: isinstance(each, type)):
         if issubclass(member, Recipe) and not issubclass(encoder.Recipe, member):
             return f"has the recipe `{name}`, which hgb would never use. Call it `Recipe`."

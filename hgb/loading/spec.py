@@ -10,7 +10,7 @@ from hgb.core.config import Training
 from hgb.core.errors import HGBError
 from hgb.core.names import find_name, require_name
 from hgb.core.space import SHARED
-from hgb.core.spec import OTHER, ModelSpec, config_class, preset_key
+from hgb.core.spec import OTHER, ModelSpec, config_class, head_class, preset_key
 from hgb.loading.mistakes import checked
 from hgb.nn import Encoder
 from hgb.tasks import BUILT_IN, find_task, task_names
@@ -68,7 +68,9 @@ def require_known_names(spec: ModelSpec) -> None:
     for task in (*spec.configs, *spec.heads, *(preset_key(key)[0] for key in defaults)):
         if (spelling := require_name(f"task of {spec.name},", task, known)) != task:
             raise HGBError(f"{spec.name} names the task {task!r}. Write {spelling}.")
-    classes = [*spec.configs.values(), *task_configs(spec).values()]
+    # A subclass that does fewer tasks still inherits the presets for the others.
+    heads = [head_class(spec, find_task(task)).Config for task in BUILT_IN]
+    classes = [*spec.configs.values(), *task_configs(spec).values(), *heads]
     settings = dict.fromkeys([*SHARED, *(key for config in classes for key in config.model_fields)])
     conditional = {key: each for key, each in defaults.items() if preset_key(key)[1]}
     preset, default = (

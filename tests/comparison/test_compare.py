@@ -30,9 +30,10 @@ def test_a_cell_is_the_run_that_hgb_run_makes(tmp_path, jobs):
     assert {"common_neighbours", "ease"} <= rows(table, 1).keys()
     for at, dataset in enumerate(["demo", "demo-links"]):
         for model, name in [("gcn", "gcn"), (f"{OWN}:Table", "Table")]:
-            alone = hgb.run(model, dataset, seeds=2, settings={"epochs": 3})
             folder = tmp_path / dataset / name
             cell = json.loads((folder / "result.json").read_text())
+            settings = {"epochs": 3, "features": cell["input_choice"]["chosen"]}
+            alone = hgb.run(model, dataset, seeds=2, settings=settings)
             jsonschema.validate(cell, SCHEMA)
             assert (cell["metrics"], cell["config"]) == (alone["metrics"], alone["config"])
             rescored = hgb.Evaluator(dataset).evaluate(*folder.glob("*.txt"))["metrics"]

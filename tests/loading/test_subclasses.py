@@ -130,7 +130,10 @@ SLIPS = [
     ({"optimizer": lambda *_: None}, "`optimizer` of a `class Recipe"),
     ({"optimiser": lambda *_: None}, "`optimizer` of a `class Recipe"),
     ({"loss": lambda *_: None}, "`extra_loss` of a `class Recipe"),
-    ({"Recipe": recipe(optimiser=lambda *_: None)}, "Recipe.optimiser`, but hgb calls only optimizer"),
+    (
+        {"Recipe": recipe(optimiser=lambda *_: None)},
+        "Recipe.optimiser`, but hgb uses only least_gain, optimizer",
+    ),
     ({"Recipe": recipe(loss=lambda *_: None)}, "Recipe.loss`, but hgb calls only .*extra_loss"),
     ({"Recipe": type("Recipe", (), {})}, "not a subclass of hgb.Recipe"),
     ({"recipe": recipe()}, "Call it `Recipe`"),

@@ -21,7 +21,9 @@ FLOORS = {"median", "random", "majority", "mlp", "label_propagation", "popularit
 SOLVED = {"linear", "gbdt", "ease"}  # fitted by a library, outside the training loop
 CASES = [(name, task) for name in model_names() for task in task_configs(find_model(name))]
 TRAINED = [(name, task) for name, task in CASES if name not in (FLOORS | SOLVED) - {"mlp"}]
-LAYERED = [(name, task) for name, task in TRAINED if name != "mf"]
+LAYERED = [
+    (name, task) for name, task in TRAINED if name not in ("mf", "lightgcn")
+]  # with a hidden transform
 SMALL = {
     "hidden": 16,
     "heads": 2,

@@ -17,7 +17,7 @@ class Scripted(Trials):
 
     def __init__(self, scores, metric="macro_f1", dataset="demo"):
         super().__init__(
-            None, SimpleNamespace(), None, None, hgb.load_dataset(dataset).task.metric(metric), ""
+            None, SimpleNamespace(), None, None, None, hgb.load_dataset(dataset).task.metric(metric), ""
         )
         self.scores, self.trained = scores, []
 

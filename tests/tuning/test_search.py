@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import hgb
 from hgb.cli import main
 from hgb.core.config import resolve
-from hgb.loading import find_model, model_names
+from hgb.loading import find_model, model_names, task_configs
 from hgb.runner.cell import Cell
 from hgb.runner.compute import Compute
 from hgb.runner.setup import Setup
@@ -183,14 +183,14 @@ def test_a_search_is_quiet_and_leaves_optunas_verbosity(tmp_path, jobs, caplog, 
 @pytest.mark.parametrize("name", model_names())
 def test_every_model_that_learns_has_a_space_of_valid_settings(name):
     spec, known = find_model(name), set()
-    for task, kind in spec.configs.items():
+    for task, kind in task_configs(spec).items():
         problem = hgb.load_dataset("demo-links" if task == "link_prediction" else "demo").problem(0)
         options = options_of(spec.space, problem, kind().model_dump(), ())
         assert spec.floor or len(options) >= 4
         known |= kind.model_fields.keys()
         for key, values in options.items():
             assert all(getattr(resolve(kind, {key: value}), key) == value for value in values)
-    assert spec.space.keys() - {"decoder"} <= known
+    assert spec.space.keys() - {"decoder", "loss"} <= known  # which only some link heads have
 
 
 @pytest.mark.parametrize(
