@@ -134,7 +134,7 @@ SLIPS = [
         {"Recipe": recipe(optimiser=lambda *_: None)},
         "Recipe.optimiser`, but hgb uses only least_gain, optimizer",
     ),
-    ({"Recipe": recipe(loss=lambda *_: None)}, "Recipe.loss`, but hgb calls only .*extra_loss"),
+    ({"Recipe": recipe(loss=lambda *_: None)}, "Recipe.loss`, but hgb uses only .*extra_loss"),
     ({"Recipe": type("Recipe", (), {})}, "not a subclass of hgb.Recipe"),
     ({"recipe": recipe()}, "Call it `Recipe`"),
     ({"Recipe": recipe(__init__=holding_a_layer)}, "holds parameters"),
