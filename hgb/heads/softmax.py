@@ -85,11 +85,11 @@ class SoftmaxLoss(nn.Module):
             drawn, mine = rivals[position], np.flatnonzero(links[:, 0] == position)
             heads, head_of = np.unique(links[mine, 1], return_inverse=True)
             first = self.graph.offsets[self.task.relations[position].head]
-            ends = (
+            sources, tails = (
                 ops.take_rows(rows, np.searchsorted(nodes, each)) for each in (heads + first, drawn.nodes)
             )
             score = partial(decoder.all_pairs, position)
-            sums = _log_sums(score, *ends, scale, self.known[position][heads], drawn)
+            sums = _log_sums(score, sources, tails, scale, self.known[position][heads], drawn)
             total = total + softplus(ops.take_rows(sums, head_of) - scale * ops.take_rows(own, mine)).sum()
         return total / len(links)
 

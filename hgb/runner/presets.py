@@ -59,7 +59,7 @@ def values_that_follow(spec: ModelSpec, data: Dataset, start: Preset, chosen: Pr
 
 
 def _with_defaults(spec: ModelSpec, data: Dataset, preset: Preset, settings: Preset) -> dict[str, Any]:
-    kind, values = config_class(spec, data.task), {}
+    kind, values = config_class(spec, data.task), dict[str, Any]()
     for key, defaults in conditional_defaults(spec, data.task).items():
         conditions = preset_key(key)[1]
         if conditions.keys() <= kind.model_fields.keys() and _hold(conditions, kind, [preset], settings):
