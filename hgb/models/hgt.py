@@ -146,7 +146,12 @@ class HGT(LayeredEncoder):
     Config = HGTConfig
     Recipe = OneCycle
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = link_defaults(HGTConfig, {"lr": 1e-2, "weight_decay": 1e-2, "layers": 2}, {"epochs": 100})
+    # Under the softmax, normalised layers start with nearly equal rows, and may never leave that plateau.
+    task_defaults = link_defaults(
+        HGTConfig,
+        {"lr": 1e-2, "weight_decay": 1e-2, "layers": 2},
+        {"epochs": 100, "layers": 1, "layer_norm": False},
+    )
     space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         **FEATURELESS,
