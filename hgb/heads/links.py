@@ -180,11 +180,12 @@ class LinkHead(Head):
         # Each distinct head has a row, and in training also a query and a gradient.
         pair = 10 * INDEX + STORED_EDGE + TRAINED_EDGE
         rows = min(max(3 * links, valid), len(self.candidates)) * self.encoder.width
-        # Ranking holds a chunk of scores twice and a mask. The softmax holds them with two gradients.
+        # Ranking holds a chunk of scores twice and a mask. The softmax holds them in four forms, each
+        # with a gradient.
         scores = 3 * min(SCORES_PER_CALL, len(self.candidates) * int(self.tail_counts.max()))
         if self.softmax:
             scores = max(
-                scores, 4 * min(SCORES_PER_CHUNK, min(links, len(self.candidates)) * self.softmax.most)
+                scores, 8 * min(SCORES_PER_CHUNK, min(links, len(self.candidates)) * self.softmax.most)
             )
         return super().step_bytes() + pair * max(2 * links, valid) + FLOAT * (rows + scores)
 

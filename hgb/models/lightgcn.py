@@ -37,6 +37,7 @@ class LightGCN(LayeredEncoder):
     task_defaults = {"link_prediction": RANKING | {"layers": 2, "weight_decay": 0.0, "dropout": 0.5}}
     space = {"features": (), "layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
     types_read = ()
+    state_copies = 6
 
     def __init__(self, problem: Problem, config: LightGCNConfig) -> None:
         task: Any = problem.task

@@ -213,6 +213,8 @@ class BlockEncoder(Encoder):
         numbers = self.state_copies * states + weights + outputs
         # Layers that reach the same edges share a block, and validation has a plan of its own.
         indices = TRAINED_EDGE * sum(set(edges)) + (2 * STORED_EDGE + SORTING_EDGE) * max(edges)
+        if hides_links(self.config):  # each step makes its edges and their plan anew
+            indices += (STORED_EDGE + TRAINED_EDGE + SORTING_EDGE) * max(edges)
         return self._with_inputs(FLOAT * numbers) + indices
 
     def _with_inputs(self, layers: int) -> int:
