@@ -124,12 +124,8 @@ class Head(nn.Module):
         """A number for each criterion of `stop_on`. Lower is better, and NaN means that training diverged."""
         scores = self._validation({name for terms in self._watched for name in terms})
         self._last_check = scores  # for the run's curves
-        signs = {"loss": 1} | dict.fromkeys(self._rankings, -1)
         return [
-            sum(
-                scores.get(name, np.nan) * (signs.get(name) or -self.task.metric(name).sign) for name in terms
-            )
-            for terms in self._watched
+            sum(scores.get(name, np.nan) * self._cost_sign(name) for name in terms) for terms in self._watched
         ]
 
     def step_nodes(self) -> Array:
@@ -158,6 +154,11 @@ class Head(nn.Module):
         predicted = self.predict(request.queries)
         answers = {"prediction": predicted} if predicted.ndim == 1 else numbered("prediction", predicted)
         yield numbered("node", ids[nodes]) | answers
+
+    def _cost_sign(self, criterion: str) -> float:
+        if criterion == "loss":
+            return 1
+        return -1 if criterion in self._rankings else -self.task.metric(criterion).sign
 
     def _report(self) -> dict[str, Any]:
         """What the result should say of this run, besides the encoder's `report`."""

@@ -15,11 +15,8 @@ class HiddenLinks:
     def __init__(self, graph: Block, links: Array) -> None:
         links, total = links[:, links[0] != links[1]].astype(np.int64), graph.num_sources
         ends = distinct_edges(np.hstack([links, links[::-1]]))
-        self.graph, self.keys, self.lost = (
-            graph,
-            ends[0] * total + ends[1],
-            np.bincount(ends[0], minlength=total),
-        )
+        self.graph, self.keys = graph, ends[0] * total + ends[1]
+        self.lost = np.bincount(ends[0], minlength=total)
 
     def removed_from(self, block: Block, nodes: Array) -> Block:
         """`block` has some or all of the graph's edges into `nodes`, and global ids as its sources."""
