@@ -44,7 +44,7 @@ $(CORE): setup.cfg constraints.txt
 
 $(READY): setup.cfg constraints.txt
 	$(CREATE_VENV)
-	$(PINNED) --editable '.[dev,docs,mlflow,pyg,ray,server,tensorboard,wandb]'
+	$(PINNED) --editable '.[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb]'
 	@if $(HAS_PINNED_WHEEL) dgl 2>/dev/null; \
 	then $(PINNED) --editable '.[dgl]'; \
 	else echo "DGL has no wheel for this Python and platform, so the optional dgl back end is left out."; fi

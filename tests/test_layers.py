@@ -10,7 +10,7 @@ import hgb
 ROOT = Path(hgb.__file__).parent
 LAYERS = [
     {"core"},
-    {"metrics", "ops", "walks", "workers"},
+    {"metrics", "ops", "tables", "walks", "workers"},
     {"tasks", "nn", "interop"},
     {"datasets", "heads"},
     {"models"},

@@ -9,7 +9,7 @@ import pytest
 
 from hgb import Evaluator, HGBError, import_dataset, load_dataset
 from hgb.core.graph import Graph
-from hgb.datasets.importing import limits
+from hgb.tables import limits
 
 IDS = ["007", "7", "NA", "张伟", *(f"film {i}" for i in range(36))]
 FILMS = pd.DataFrame(

@@ -10,11 +10,11 @@ from hgb.datasets.content import Content
 from hgb.datasets.files import DatasetFiles
 from hgb.datasets.hgb_format.graph import INFO, NODES, read_graph
 from hgb.datasets.hgb_format.info import class_names
+from hgb.tables.limits import MAX_CLASSES
 from hgb.tasks.labels import LabelFile, read_labels
 from hgb.tasks.node_classification import NodeClassification
 
 LABELS, TEST_LABELS = "label.dat", "label.dat.test"
-MAX_CLASSES = 1000
 
 
 def read_node_task(files: DatasetFiles, allow_overlap: bool) -> Content:

@@ -1,6 +1,5 @@
 """The description of a set of tables: its settings, and the checks that need no table."""
 
-import io
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -16,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from hgb.core.config import Settings
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Relation
 from hgb.core.names import canonical, require_name
+from hgb.core.sections import Names, Section
 from hgb.core.written_settings import read_settings
+from hgb.datasets.importing.feature_columns import FeatureColumns
+from hgb.tables.format import Format
 
 
 def check_names(kind: str, names: Iterable[str]) -> None:
@@ -51,58 +52,16 @@ def _table(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
-def _encoding(name: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), name)
-    except LookupError:
-        raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16, cp1252 or gb18030") from None
-    return name
-
-
 def _mark(text: str) -> str:
     if not text:
         raise ValueError('it is empty. In YAML, put the character between quotes, as in "|"')
     return text
 
 
-def _separator(text: str) -> str:
-    text = "\t" if text.lower() in ("tab", "\\t") else text
-    if len(text) != 1 or not text.isascii() or text in '"\r\n':
-        raise ValueError('give one character between quotes, as in ";", or the word tab')
-    return text
-
-
 Source = Annotated[Any, AfterValidator(_table)]  # a Path or a DataFrame
-Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
 Mark = Annotated[str, AfterValidator(_mark)]
 Text = Annotated[str, BeforeValidator(str)]
 RefuseOrDrop = Literal["refuse", "drop"]
-
-
-class Section(Settings):
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, fields: Any) -> Any:
-        if fields is None or (isinstance(fields, str) and not fields):  # a key with nothing under it
-            return {}
-        if not isinstance(fields, Mapping):
-            raise ValueError(f"expected settings here, from: {', '.join(cls.model_fields)}")
-        try:
-            return {require_name("key", str(key), cls.model_fields): value for key, value in fields.items()}
-        except HGBError as error:
-            raise ValueError(str(error)) from None
-
-
-class Format(Section):
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
-    separator: Annotated[str, AfterValidator(_separator)] | None = None
-    header_row: int | None = Field(None, ge=1, le=10_000)
-    quotes: bool = True
-    decimal: Literal[".", ","] | None = None
-    missing: Names = Field(default_factory=list)
-
-    def over(self, defaults: "Format") -> "Format":
-        return defaults.model_copy(update=self.model_dump(exclude_unset=True))
 
 
 class End(Section):
@@ -118,17 +77,11 @@ class Link(End):
     time: str | None = None
 
 
-class Nodes(Section):
+class Nodes(FeatureColumns):
     table: Source = None  # without one, the type's nodes are the ids that relations mention
     format: Format = Format()
     id: str | None = None
     repeated: Literal["refuse", "first"] = "refuse"
-    numeric: Names = Field(default_factory=list)
-    scale: Literal["standard", "log", "none"] = "standard"
-    categorical: Names = Field(default_factory=list)
-    text: Names = Field(default_factory=list)
-    tokens: Literal["words", "characters"] = "words"
-    vocabulary: int = Field(2000, ge=1, le=1_000_000)
     links: dict[str, Link] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -136,10 +89,6 @@ class Nodes(Section):
         if self.model_fields_set and (self.table is None or self.id is None):
             raise ValueError("give both table and id, or nothing for a type that exists only as ids")
         return self
-
-    @property
-    def features(self) -> list[str]:
-        return [*self.numeric, *self.categorical, *self.text]
 
 
 class Edges(Section):

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from hgb.core.graph import Array, Features
 from hgb.datasets.content import MAX_SPARSE_DENSITY
-from hgb.datasets.importing.column import Column, positions_in
 from hgb.datasets.importing.description import Nodes
-from hgb.datasets.importing.limits import require_within
-from hgb.datasets.importing.numbers import read_numbers, refuse_mixed_marks
-from hgb.datasets.importing.tables import Rows
+from hgb.tables.column import Column, positions_in
+from hgb.tables.limits import require_within
+from hgb.tables.numbers import read_numbers, refuse_mixed_marks
+from hgb.tables.table import Rows
 
 
 def read_features(rows: Rows, nodes: Nodes, count: int, node_type: str) -> Features:

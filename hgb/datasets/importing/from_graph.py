@@ -17,12 +17,12 @@ from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
 from hgb.datasets.content import Content
 from hgb.datasets.importing import splits
-from hgb.datasets.importing.column import Column, positions_in
 from hgb.datasets.importing.description import Split, Target, check_names, find_relations, parse
-from hgb.datasets.importing.limits import require_within
 from hgb.datasets.importing.link_target import link_content, with_distinct_edges
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import as_flat, value_content
+from hgb.tables.column import Column, positions_in
+from hgb.tables.limits import require_within
 from hgb.tasks import Task, find_task
 from hgb.tasks.predictions import as_array
 

@@ -13,14 +13,14 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Features, Graph, Relation
 from hgb.datasets.content import Content
 from hgb.datasets.importing import leaks
-from hgb.datasets.importing.column import Cells, Column, natural_order, positions_in, warn_of_lists
 from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes
 from hgb.datasets.importing.features import read_features
-from hgb.datasets.importing.limits import require_within
 from hgb.datasets.importing.link_target import link_content, with_distinct_edges
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import value_content
-from hgb.datasets.importing.tables import Rows, Table, open_table
+from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
+from hgb.tables.limits import require_within
+from hgb.tables.table import Rows, Table, open_table
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
-from hgb.datasets.importing.column import Cells, Column
-from hgb.datasets.importing.delimited import column_key
 from hgb.datasets.importing.description import Description
+from hgb.tables.column import Cells, Column
+from hgb.tables.delimited import column_key
 
 NODES_COMPARED = 500
 

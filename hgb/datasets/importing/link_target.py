@@ -14,8 +14,8 @@ from hgb.core.pairs import distinct_edges, unordered_keys
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.edge_sets import with_drawn_negatives
 from hgb.datasets.importing import splits
-from hgb.datasets.importing.column import Column
 from hgb.datasets.importing.description import Split
+from hgb.tables.column import Column
 from hgb.tasks import LinkPrediction
 
 logger = logging.getLogger(__name__)

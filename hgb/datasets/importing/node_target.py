@@ -12,9 +12,9 @@ from hgb.core.names import require_name
 from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing import splits
-from hgb.datasets.importing.column import Cells, Column, natural_order, positions_in, warn_of_lists
 from hgb.datasets.importing.description import Split, Target
-from hgb.datasets.importing.limits import require_within
+from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
+from hgb.tables.limits import require_within
 from hgb.tasks import NodeClassification
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples
 from hgb.datasets.content import TRAIN, Content
 from hgb.datasets.importing import splits
-from hgb.datasets.importing.column import Column
 from hgb.datasets.importing.description import Split
 from hgb.datasets.importing.leaks import NODES_COMPARED
-from hgb.datasets.importing.numbers import read_numbers, refuse_mixed_marks
+from hgb.tables.column import Column
+from hgb.tables.numbers import read_numbers, refuse_mixed_marks
 from hgb.tasks import NodeRegression
 from hgb.tasks.node_regression.predictions import LARGEST_VALUE
 

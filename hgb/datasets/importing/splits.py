@@ -14,9 +14,9 @@ from hgb.core.graph import Array, Graph
 from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
-from hgb.datasets.importing.column import Column, flags, positions_in
 from hgb.datasets.importing.description import Split
-from hgb.datasets.importing.numbers import NUMBER, read_numbers
+from hgb.tables.column import Column, flags, positions_in
+from hgb.tables.numbers import NUMBER, read_numbers
 from hgb.tasks import Task
 
 PARTS = {"train": TRAIN, "training": TRAIN, "valid": VALID, "val": VALID, "validation": VALID, "test": TEST}

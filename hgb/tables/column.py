@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Array
 from hgb.core.text import quoted
-from hgb.datasets.importing.description import Format
+from hgb.tables.format import Format
 
 logger = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from pyarrow import csv as arrow_csv
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array
 from hgb.core.text import quoted
-from hgb.datasets.importing.column import Cells
-from hgb.datasets.importing.description import Format
-from hgb.datasets.importing.limits import require_within
+from hgb.tables.column import Cells
+from hgb.tables.format import Format
+from hgb.tables.limits import require_within
 
 HEADER_WITHIN = 20  # rows
 BLOCK = 2**24

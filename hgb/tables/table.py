@@ -15,10 +15,10 @@ from pyarrow import parquet
 
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array
-from hgb.datasets.importing.column import Cells, Column, as_cells, flags, plain
-from hgb.datasets.importing.delimited import column_key, open_delimited
-from hgb.datasets.importing.description import Format
-from hgb.datasets.importing.limits import require_within
+from hgb.tables.column import Cells, Column, as_cells, flags, plain
+from hgb.tables.delimited import column_key, open_delimited
+from hgb.tables.format import Format
+from hgb.tables.limits import require_within
 
 logger = logging.getLogger(__name__)
 

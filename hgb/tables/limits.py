@@ -1,7 +1,8 @@
 """The sizes beyond which an import is refused. docs/own-data.md states them."""
 
 from hgb.core.errors import HGBError
-from hgb.datasets.hgb_format.node_task import MAX_CLASSES
+
+MAX_CLASSES = 1000
 
 LIMITS = {
     "bytes of text": 4 * 10**9,

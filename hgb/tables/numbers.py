@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hgb.core.graph import Array
-from hgb.datasets.importing.column import Cells, Column, flags
+from hgb.tables.column import Cells, Column, flags
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 LARGEST = float(np.finfo(np.float32).max)

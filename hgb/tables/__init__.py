@@ -1,0 +1,1 @@
+"""The one reader of users' tables: for imports, prediction files and lists of ids."""
