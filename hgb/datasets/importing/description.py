@@ -168,7 +168,7 @@ class Description(Section):
     format: Format = Format()
     nodes: Annotated[dict[str, Nodes], Field(min_length=1)]
     edges: dict[str, Edges] = Field(default_factory=dict)
-    target: Target
+    target: Target = Target.model_construct()  # newer tables, which are only predicted for, need none
     split: Split = Split()
 
     @model_validator(mode="after")
@@ -188,6 +188,8 @@ class Description(Section):
                 raise HGBError(f"The node type {node_type} has no table, and no relation mentions it.")
         if self.target.node and self.target.table is None and self.nodes[self.target.node].table is None:
             raise HGBError(f"{self.target.node} has no table. Give the target a table and an id.")
+        if not self.has_target:
+            return self
         targets = self.targets
         for relation, edges in relations.items():
             if edges.time and (relation in targets or not targets or self.split.by != "time"):
@@ -196,6 +198,10 @@ class Description(Section):
                     "time. The target's own time is the split's column."
                 )
         return self
+
+    @property
+    def has_target(self) -> bool:
+        return "target" in self.model_fields_set
 
     @property
     def targets(self) -> tuple[Relation, ...]:

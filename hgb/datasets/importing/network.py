@@ -1,0 +1,187 @@
+"""A description's nodes and edges, read without the labels and the split, which newer tables may lack."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Relation
+from hgb.datasets.importing import leaks
+from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes
+from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
+from hgb.tables.limits import require_within
+from hgb.tables.table import Rows, Table, open_table
+
+logger = logging.getLogger(__name__)
+
+
+class Network(NamedTuple):
+    """What the tables say of the graph."""
+
+    ids: dict[str, Cells]  # each type's, in the order of its nodes
+    rows: dict[str, Rows]  # one for each node, of the types that have a table
+    specs: dict[str, Nodes]  # the settings of those types, with the columns that each `*` stands for
+    edges: dict[Relation, Array]  # [2, edges], in the order of the rows and with their repeats
+    edge_rows: dict[Relation, Rows]  # each edge's row, for the relations whose columns were asked for
+
+
+class Mentions(NamedTuple):
+    """A relation's ids as its table spells them."""
+
+    rows: Rows
+    heads: tuple[Array, Column]  # as `Column.items` gives them
+    tails: list[tuple[Array, Column]]
+
+
+def read_network(
+    description: Description,
+    node_columns: Mapping[str, Iterable[str | None]] | None = None,
+    edge_columns: Mapping[Relation, str | None] | None = None,
+) -> Network:
+    """Read the ids, links and feature columns, and any other columns given for a type or a relation."""
+    relations, node_columns, edge_columns = description.relations(), node_columns or {}, edge_columns or {}
+    # Every header and size is checked before the first cell is read.
+    node_tables = {
+        name: _open_nodes(description, name, node_columns.get(name, ()), edge_columns)
+        for name, nodes in description.nodes.items()
+        if nodes.id
+    }
+    edge_tables = {
+        each: open_section(description, edges, str(each), _edge_columns(edges, edge_columns.get(each)))
+        for each, edges in relations.items()
+        if not isinstance(edges.tail, Link)
+    }
+    require_within("edges", sum(each.size for each in edge_tables.values()), "The graph")
+
+    ids: dict[str, Cells] = {}
+    rows: dict[str, Rows] = {}
+    for name, table in node_tables.items():
+        nodes, fix = description.nodes[name], "Remove one, or keep the first with `repeated: first`."
+        rows[name], ids[name] = by_id(table.read(), str(nodes.id), nodes.repeated == "first", fix)
+    mentions = {
+        each: _mentions(edge_tables[each].read() if each in edge_tables else rows[each.head], edges)
+        for each, edges in relations.items()
+    }
+    ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}
+    require_within("nodes", sum(map(len, ids.values())), "The graph")
+
+    edges, edge_rows = {}, {}
+    for relation, spec in relations.items():
+        mentioned = mentions.pop(relation)
+        edges[relation], sources = _edges(relation, spec, mentioned, ids)
+        if relation in edge_columns:
+            edge_rows[relation] = mentioned.rows.take(sources)
+    require_within("edges", sum(each.shape[1] for each in edges.values()), "The graph")
+    specs = {name: _expanded(description, name, table) for name, table in node_tables.items()}
+    return Network(ids, rows, specs, edges, edge_rows)
+
+
+def open_section(description: Description, part: Any, owner: str, columns: Iterable[str | None]) -> Table:
+    """`part` is a section that has a table and a format."""
+    names = list(dict.fromkeys(name for name in columns if name is not None))
+    return open_table(part.table, owner, part.format.over(description.format), names).with_columns(names)
+
+
+def by_id(rows: Rows, name: str, keep_first: bool, fix: str) -> tuple[Rows, Cells]:
+    """One row for each id, and those ids. They are sorted, so that the order of rows leaves no trace."""
+    column = rows[name]
+    column.refuse(column.blank(), "the id is blank. Fill it in, or remove the row.")
+    ids = column.text()
+    if (last := ids[-1].as_py()).casefold().rstrip(":") in ("total", "grand total", "sum"):
+        logger.warning(
+            "The last row of %s becomes the node %r. If it is a sum, remove it.", column.table, last
+        )
+    first = positions_in(ids, ids)
+    repeats = first != np.arange(len(first))
+    if not keep_first:
+        column.refuse(repeats, lambda at: f"the id {{cell}} is in row {column.rows[first[at]]} too. {fix}")
+    elif repeats.any():
+        logger.info("Left out %s rows of %s that repeat an id.", f"{repeats.sum():,}", column.table)
+    order = natural_order(ids)
+    order = order[~repeats[order]]
+    return rows.take(order), ids.take(order)
+
+
+def _edge_columns(edges: Edges, other: str | None) -> list[str | None]:
+    return [*edges.head.column, *edges.tail.column, other]
+
+
+def _open_nodes(
+    description: Description,
+    node_type: str,
+    more: Iterable[str | None],
+    edge_columns: Mapping[Relation, str | None],
+) -> Table:
+    nodes = description.nodes[node_type]
+    names = [nodes.id, *(name for name in nodes.features if "*" not in name)]
+    for relation, edges in description.relations().items():
+        if relation.head == node_type and isinstance(edges.tail, Link):
+            names += _edge_columns(edges, edge_columns.get(relation))
+    table = open_section(description, nodes, node_type, [*names, *more])
+    table = table.with_columns(_expanded(description, node_type, table).features)
+    if nodes.repeated == "refuse":
+        require_within("nodes", table.size, table.place)
+    return table
+
+
+def _expanded(description: Description, node_type: str, table: Table) -> Any:
+    """The type's settings, with the columns that each `*` stands for."""
+    nodes = description.nodes[node_type]
+    reserved = leaks.named_columns(description, nodes.table)
+    kinds = ("numeric", "categorical", "text")
+    return nodes.model_copy(update={kind: table.expand(getattr(nodes, kind), reserved) for kind in kinds})
+
+
+def _mentions(rows: Rows, edges: Edges) -> Mentions:
+    head, tails = rows[edges.head.column[0]], [rows[name] for name in edges.tail.column]
+    blank = "the id is blank. Fill it in, or leave such rows out with `dangling: drop`."
+    if head.has_lists:
+        raise head.error("holds lists, but a row has one head. Make it the tail.")
+    if edges.head.dangling == "refuse":
+        head.refuse(head.blank(), blank)
+    # In a list or a node's row, a blank means no link. A row that is one edge has lost its other end.
+    is_one_edge = not (isinstance(edges.tail, Link) or edges.tail.joined_by or tails[0].has_lists)
+    if is_one_edge and len(tails) == 1 and edges.tail.dangling == "refuse":
+        tails[0].refuse(tails[0].blank(), blank)
+    return Mentions(rows, head.items(None), [tail.items(edges.tail.joined_by) for tail in tails])
+
+
+def _mentioned_ids(node_type: str, mentions: Mapping[Relation, Mentions]) -> Cells:
+    found = [each.heads for relation, each in mentions.items() if relation.head == node_type]
+    found += [end for relation, each in mentions.items() if relation.tail == node_type for end in each.tails]
+    ids = pc.unique(pa.chunked_array([pc.unique(column.cells) for _, column in found]))
+    warn_of_lists(ids, f"one {node_type}")
+    return ids.take(natural_order(ids))
+
+
+def _edges(
+    relation: Relation, spec: Edges, mentions: Mentions, ids: Mapping[str, Cells]
+) -> tuple[Array, Array]:
+    """The edges, repeats included, and the position of the row that each comes from."""
+    positions, column = mentions.heads
+    head_of = np.full(len(mentions.rows[spec.head.column[0]]), -1)
+    head_of[positions] = _resolve(column, spec.head, ids)
+    sources = np.concatenate([positions for positions, _ in mentions.tails])
+    tails = np.concatenate([_resolve(column, spec.tail, ids) for _, column in mentions.tails])
+    edges = np.stack([head_of[sources], tails])
+    if not (whole := (edges >= 0).all(axis=0)).all():
+        logger.info("Left out %s edges of %s with a dangling id.", f"{(~whole).sum():,}", relation)
+        edges, sources = edges[:, whole], sources[whole]
+    if not len(sources):
+        raise HGBError(f"The relation {relation} has no edge. Check its columns and types, or leave it out.")
+    return edges, sources
+
+
+def _resolve(column: Column, end: End, ids: Mapping[str, Cells]) -> Array:
+    nodes = positions_in(column.cells, ids[end.type])
+    if end.dangling == "refuse":
+        column.refuse(
+            nodes < 0,
+            f"no {end.type} has the id {{cell}}. Correct it, add that node, set joined_by if it is a list, "
+            "or leave such edges out with `dangling: drop`.",
+        )
+    return nodes
