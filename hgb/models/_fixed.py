@@ -30,6 +30,7 @@ class FixedRows(Encoder):
 
     task_heads = {"link_prediction": FixedLinks, "recommendation": FixedItems}
     floor = True
+    inductive = True
     space: ClassVar[Space] = dict.fromkeys(SHARED, ())
     emits_logits = True
     types_read = ()

@@ -57,6 +57,7 @@ class Tabular(Encoder):
         "entries": (256, 1024, 4096),
     }
     emits_logits = True
+    inductive = True
     row_width: int  # the numbers that `scores` holds for each row
 
     def __init__(self, problem: Problem, config: Any) -> None:

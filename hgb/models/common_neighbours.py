@@ -4,6 +4,7 @@ Every 2-hop negative has one and many links have none, so on HGB's pairs fewer c
 The validation pairs choose the sign, and whether to count all shared neighbours or only the first.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from hgb.models._fixed import FixedRows
 from hgb.nn import PairDecoder
 from hgb.nn.memory import FLOAT, INDEX, reserve
 from hgb.tasks import LinkPrediction, Problem
+from hgb.walks.relations import Edited, schema_edges
 
 
 class Rule(NamedTuple):
@@ -44,9 +46,12 @@ class SharedNeighbours(PairDecoder):
         reserve(
             (FLOAT + INDEX) * entries, (FLOAT + INDEX) * max(entries, rows), advice="Take a smaller graph"
         )
-        self.adjacency = problem.graph.undirected().astype(np.float32)
-        valid = problem.valid
-        counts = self._count(*problem.task.global_pairs(problem.graph, valid.queries))
+        graph, valid = problem.graph, problem.valid
+        # The rules are not saved, so they are chosen on the edges of training, whichever the graph has now.
+        self.adjacency = replace(graph, edges=schema_edges(graph)).undirected().astype(np.float32)
+        counts = self._count(*problem.task.global_pairs(graph, valid.queries))
+        if isinstance(graph, Edited):
+            self.adjacency = graph.undirected().astype(np.float32)
         by_relation = [valid.queries[:, 0] == position for position in range(len(problem.task.relations))]
         self.rules = [
             RULES[np.argmax([roc_auc(valid.targets[rows], rule(counts[rows])) for rule in RULES])]

@@ -87,6 +87,7 @@ class GTN(Encoder):
         "IMDB": {"layers": 3},
     }
     emits_logits = True
+    inductive = True
 
     def __init__(self, problem: Problem, config: GTNConfig) -> None:
         super().__init__()

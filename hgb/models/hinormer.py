@@ -187,6 +187,7 @@ class HINormer(BlockEncoder):
         "Freebase": {"features": "none"},
     }
     emits_logits = True
+    inductive = False  # its sequences would be drawn anew
 
     def __init__(self, problem: Problem, config: HINormerConfig) -> None:
         if config.l2_norm and isinstance(problem.task, NodeRegression):

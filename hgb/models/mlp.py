@@ -26,6 +26,7 @@ class MLP(Encoder):
     Config = MLPConfig
     tasks = ("node_classification", "node_regression")
     floor = True
+    inductive = True
     space = {"features": (), "layers": (1, 2, 3), "hidden": (32, 64, 128), "dropout": DROPOUTS}
 
     def __init__(self, problem: Problem, config: MLPConfig) -> None:

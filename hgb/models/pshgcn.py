@@ -276,6 +276,7 @@ class PSHGCN(Encoder):
         },
     }
     emits_logits = True
+    inductive = True
 
     def __init__(self, problem: Problem, config: PSHGCNConfig) -> None:
         super().__init__()

@@ -16,6 +16,7 @@ class Random(FixedRows):
     """
 
     tasks = tuple(BUILT_IN)
+    inductive = False  # its rows are drawn by position
 
     def __init__(self, problem: Problem, config: Training) -> None:
         task, nodes = problem.task, problem.graph.total_nodes

@@ -69,6 +69,7 @@ class RSHN(BlockEncoder):
         "Freebase": {"features": "none"},
     }
     affinity: Tensor
+    inductive = False  # its graph of relations would be drawn anew
 
     def __init__(self, problem: Problem, config: RSHNConfig) -> None:
         # Every relation has its reverse, so gathering from heads is HGB's gathering from tails, renamed.

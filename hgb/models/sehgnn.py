@@ -170,6 +170,7 @@ class SeHGNN(Encoder):
         },
     }
     emits_logits = True
+    inductive = True
 
     def __init__(self, problem: Problem, config: SeHGNNConfig) -> None:
         super().__init__()

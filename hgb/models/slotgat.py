@@ -219,6 +219,7 @@ class SlotGAT(BlockEncoder):
             "edge_residual": 0.2,
         },
     }
+    inductive = False  # the slots' weights are means over all nodes, so a new one would move every row
 
     def __init__(self, problem: Problem, config: SlotGATConfig) -> None:
         graph, hidden, slots = problem.graph, config.hidden, len(problem.graph.num_nodes)

@@ -68,6 +68,9 @@ class Encoder(nn.Module):
         types_read: The node types whose features the model uses, if not all. The result records it.
         uses_labels: Whether training labels are its input, which the result records. By default that is
             whether it reads `problem.train.targets`.
+        inductive: Whether its trained weights also serve a graph with further nodes and other edges. It is
+            then built on that graph, so it may draw nothing by a node's position, and choose nothing from the
+            graph that it does not save. A class states it, and a constructor may turn it off.
         Config: The settings, a subclass of `hgb.Training`.
         Recipe: How the model trains, a subclass of `hgb.Recipe`.
         tasks: The names of the tasks that it does, or all if it states none. `"other"` stands for every
@@ -85,6 +88,7 @@ class Encoder(nn.Module):
     plans_each_step = False
     types_read: Collection[str] | None = None
     uses_labels: bool | None = None
+    inductive = False
 
     Config: ClassVar[type[Training]] = Training
     Recipe: ClassVar[type[recipe.Recipe]] = recipe.Recipe
@@ -156,7 +160,8 @@ class BlockEncoder(Encoder):
     """An encoder that projects the features and then passes `depth` rounds of messages over `edges`.
 
     Its `forward` gets an `ops.Plan`. It starts from `inputs(plan)`, goes through `plan.blocks`, and ends
-    with `plan.pick`. It gets the plans `pruned` and `full`; `LayeredEncoder` can also sample.
+    with `plan.pick`. It gets the plans `pruned` and `full`; `LayeredEncoder` can also sample. It is
+    `inductive`.
 
     Args:
         projection: Gives the first layer's input.
@@ -173,6 +178,7 @@ class BlockEncoder(Encoder):
 
     Config: ClassVar[type[Training]] = BlockTraining
     config: Any
+    inductive = True
     state_copies = 4
 
     def __init__(

@@ -150,6 +150,8 @@ class TypeProjection(nn.Module):
     ) -> None:
         super().__init__()
         self.width, self.firsts = width, list(graph.offsets.values())
+        self._one_hot = [name not in unused and graph.features[name] is None for name in graph.num_nodes]
+        self._types = list(graph.num_nodes)
         self.maps = nn.ModuleList(
             Zeros(count, width)
             if node_type in unused
@@ -159,6 +161,11 @@ class TypeProjection(nn.Module):
 
     def forward(self, dropout: float = 0.0) -> Tensor:
         return torch.cat([project(dropout) for project in self.maps])
+
+    def embeddings(self) -> dict[str, Tensor]:
+        """The weight `[nodes, width]` of each type that has an embedding for each node."""
+        maps = zip(self._types, self.maps, self._one_hot, strict=True)
+        return {name: each.get_parameter("weight") for name, each, is_one_hot in maps if is_one_hot}
 
     def rows(self, nodes: Array) -> Tensor:
         """The output for some nodes, at a cost that does not grow with the graph's features.

@@ -15,7 +15,7 @@ from hgb.core.graph import Relation
 from hgb.core.problem import Problem
 from hgb.heads import Head
 from hgb.training.fit import Predictor, build
-from hgb.walks.relations import Emptied, TwoWay, two_way
+from hgb.walks.relations import Edited, TwoWay, two_way
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _each(trained: Predictor, problem: Problem, schema: TwoWay, chosen: list[Rel
         log.info("Validating without %s", relation)
         removed = {each: schema.graph.edges[each] for each in (relation, schema.reverse[relation])}
         edges = {each: pairs[:, :0] if each in removed else pairs for each, pairs in graph.edges.items()}
-        emptied = replace(problem, graph=Emptied(graph.num_nodes, edges, graph.features, removed))
+        emptied = replace(problem, graph=Edited(graph.num_nodes, edges, graph.features, removed))
         about = [str(each) for each in removed if each in edges], graph.edges[relation].shape[1]
         try:
             without = replace(trained, model=_with_weights(_built(trained, emptied), trained.model, learnt))

@@ -9,13 +9,15 @@ from torch import Tensor
 
 from hgb.core.config import resolve
 from hgb.core.errors import FileFormatError, HGBError
+from hgb.core.graph import Graph
 from hgb.core.spec import ModelSpec, config_class
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.loading import find_model, live_digest, model_names, require_task
 from hgb.runner.setup import Setup
 from hgb.training import tensor_files
-from hgb.training.fit import Hardware, Predictor, build
+from hgb.training.fit import Hardware, Predictor
+from hgb.training.restore import Saved, UnfitWeightsError, restore
 
 FORMAT_VERSION = 2  # version 1 has no checksums
 
@@ -68,8 +70,13 @@ def read_header(path: Path) -> Header:
         raise FileFormatError(str(path), None, "not a model saved by hgb, or a damaged one.") from None
 
 
-def load_model(path: Path, data: Dataset, hardware: Hardware, spec: ModelSpec | None = None) -> Predictor:
-    """A user's model needs its `spec`. The file never chooses code other than a built-in model's."""
+def load_model(
+    path: Path, data: Dataset, hardware: Hardware, spec: ModelSpec | None = None, graph: Graph | None = None
+) -> Predictor:
+    """The model that trained on `data`, and answers on the grown `graph` if one is given.
+
+    A user's model needs its `spec`. The file never chooses code other than a built-in model's.
+    """
     header, unfit = read_header(path), partial(FileFormatError, str(path), None)
     if header.dataset_fingerprint != data.fingerprint:
         raise unfit(f"trained on {header.dataset}, which differs from {data.name}.")
@@ -89,12 +96,9 @@ def load_model(path: Path, data: Dataset, hardware: Hardware, spec: ModelSpec | 
     except HGBError as error:
         raise unfit(f"its settings do not fit {spec.name}. {error}{note}") from None
     weights, _ = tensor_files.read_tensors(path, FORMAT_VERSION)
-    with hardware.seeded(header.seed):
-        model = build(spec, data.with_label_rate(header.label_rate).problem(header.seed), config, hardware)
+    problem = data.with_label_rate(header.label_rate).problem(header.seed)
     try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
-        detail = " ".join(str(error).split("\n", 1)[-1].split())[:300]
-        cause = f"its weights do not fit {spec.name} as its code is now. Train it again. {detail}{note}"
+        return restore(Saved(spec, config, weights, header.seed), problem, hardware, graph)
+    except UnfitWeightsError as error:
+        cause = f"its weights do not fit {spec.name} as its code is now. Train it again. {error}{note}"
         raise unfit(cause) from None
-    return Predictor(model, hardware, header.seed, spec=spec)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -167,6 +167,15 @@ class Task:
             seed: The run's seed.
         """
         return Split(graph, train, valid)
+
+    def on_graph(self, problem: Problem, graph: Graph) -> Problem:
+        """Return the problem for a trained model to answer on. By default the examples stay as they are.
+
+        Args:
+            problem: What the model was trained on.
+            graph: A graph with any edges, in which each type's further nodes follow the trained ones.
+        """
+        return replace(problem, graph=graph)
 
     def check(self, graph: Graph, labelled: Examples, queries: Array) -> None:
         """Raise a `ValueError` if imported or downloaded examples, or the test queries, are out of range.

@@ -25,8 +25,8 @@ def check_model(
     Args:
         model: As for `hgb.run`.
         settings: As for `hgb.run`, say to make a large model smaller. Each task takes those that it has.
-        skip: Checks to leave out, from `rows`, `gradients`, `repeatable`, `order`, `labels`, `ids` and
-            `awkward`.
+        skip: Checks to leave out, from `rows`, `gradients`, `repeatable`, `order`, `labels`, `ids`,
+            `awkward` and `inductive`.
 
     Raises:
         AssertionError: For the first check that fails. The message says why.

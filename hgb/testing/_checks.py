@@ -19,6 +19,7 @@ from hgb.heads import ClassHead, Head
 from hgb.tasks import Task
 from hgb.testing._numbering import numbered_twice
 from hgb.training.fit import Hardware, Predictor, build, fit
+from hgb.training.restore import NotInductiveError, Saved, probe
 
 LEAST_GRADIENT = 1e-9
 # Batch normalisation passes up to 0.4 of a change on to unrelated rows. A misplaced row gets all of it.
@@ -232,9 +233,27 @@ def awkward(model: Candidate) -> None:
         _require(not broken, f"Isolated nodes or an empty relation leave {', '.join(broken)} not finite.")
 
 
+def inductive(model: Candidate) -> None:
+    """If the model says that it takes new nodes, isolated ones leave the others' outputs as they were."""
+    problem = model.task.toy_problem()
+    if model.built(problem).model.encoder.inductive:
+        trained = model.fitted(problem, epochs=1)
+        try:
+            probe(
+                Saved(model.spec, model.config, trained.model.state_dict(), trained.seed),
+                problem,
+                trained.hardware,
+            )
+        except NotInductiveError as error:
+            raise Breach(
+                f"{error.cause} Draw nothing by a node's position, and take no statistic over all nodes. "
+                "Or set `inductive = False`."
+            ) from None
+
+
 # The plainest graph comes first, so that a fault on every graph is not blamed on an awkward one.
 CHECKS: dict[str, Callable[[Candidate], None]] = {
-    each.__name__: each for each in (rows, gradients, repeatable, order, labels, ids, awkward)
+    each.__name__: each for each in (rows, gradients, repeatable, order, labels, ids, awkward, inductive)
 }
 
 

@@ -10,7 +10,7 @@ from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.walks.metapaths import MetaPath
-from hgb.walks.relations import Emptied, adjacency, schema_edges
+from hgb.walks.relations import Edited, adjacency, schema_edges
 
 MOST_PATHS = 128
 
@@ -19,9 +19,9 @@ def by_type_pair(graph: Graph, skipped: Collection[str], loops: bool) -> Graph:
     """One relation for each ordered pair of types that any edge joins, in either direction."""
     undirected, edges = graph.undirected(), {}
     whole: Mapping[Relation, Array] = {}
-    if isinstance(graph, Emptied):
+    if isinstance(graph, Edited):
         whole = by_type_pair(Graph(graph.num_nodes, schema_edges(graph), {}), skipped, loops).edges
-        graph = replace(graph, removed=whole)
+        graph = replace(graph, original=whole)
     kept = [each for each in graph.num_nodes if each not in skipped]
     for head in kept:
         rows = undirected[graph.nodes_of(head)]

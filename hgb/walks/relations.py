@@ -18,16 +18,19 @@ def adjacency(graph: Graph, relation: Relation) -> sparse.csr_array:
 
 
 @dataclass(frozen=True, eq=False)
-class Emptied(Graph):
-    """Some relations have lost their edges, but keep their reverses and meta-paths, so weights still fit."""
+class Edited(Graph):
+    """A graph with other edges than a model was trained on.
 
-    removed: Mapping[Relation, Array]
+    The `original` edges still decide each relation's reverse and the meta-paths, so that the weights fit.
+    """
+
+    original: Mapping[Relation, Array]
 
 
 def schema_edges(graph: Graph) -> dict[Relation, Array]:
     """The edges that decide which relations are in use, and which are each other's reverses."""
-    removed = graph.removed if isinstance(graph, Emptied) else {}
-    return {relation: removed.get(relation, edges) for relation, edges in graph.edges.items()}
+    original = graph.original if isinstance(graph, Edited) else {}
+    return {relation: original.get(relation, edges) for relation, edges in graph.edges.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -113,6 +113,9 @@ class LinkPrediction(Task):
         valid = pairs_as_examples(links, linked=True) + pairs_as_examples(negatives, linked=False)
         return Split(visible, self.links(visible), valid)
 
+    def on_graph(self, problem: Problem, graph: Graph) -> Problem:
+        return replace(problem, graph=graph, train=self.links(graph))
+
     def without_links(self, graph: Graph, links: list[Array]) -> Graph:
         """Return the graph with no edge, in either direction, between each target relation's given pairs.
 

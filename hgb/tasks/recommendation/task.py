@@ -68,6 +68,16 @@ class Recommendation(Task):
         edges = {**graph.edges, **self.edges_of(train)}
         return Split(replace(graph, edges=edges), train, labelled.take(held_out))
 
+    def on_graph(self, problem: Problem, graph: Graph) -> Problem:
+        tail = self.relation.tail  # its new nodes are items, unless the type also holds other entities
+        task = (
+            replace(self, items=graph.num_nodes[tail])
+            if self.items == problem.graph.num_nodes[tail]
+            else self
+        )
+        known = Examples(*graph.edges[self.relation])
+        return Problem(task, graph, known.take(known.targets < task.items), problem.valid)
+
     def edges_of(self, examples: Examples) -> dict[Relation, Array]:
         return {self.relation: np.stack([examples.queries, examples.targets])}
 
