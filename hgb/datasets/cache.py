@@ -64,6 +64,6 @@ class CacheEntry:
 
     def _store(self, content: Content) -> None:
         stamp = {"version": CACHE_VERSION, "entry": self.folder.name}
-        for part, (header, arrays) in packing.encode_parts(content.public_part(), content.test).items():
+        for part, (header, arrays) in packing.encode_parts(content.public_part(), content).items():
             with writing_whole(self.folder / part) as file:
                 np.savez(file, **packing.with_header(stamp | header, arrays))

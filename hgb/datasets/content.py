@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hgb.core.chunks import chunks
-from hgb.core.graph import Array, Graph
+from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Examples
 from hgb.tasks import Task
 
@@ -43,6 +43,8 @@ class Content:
     provenance: Mapping[str, Any] = field(default_factory=dict)  # how the test items were chosen
     validates: Array | None = None  # which of `labelled` are for validation, if the set says so
     shared_fingerprint: str | None = None  # of all the set's splits, if this is one of them
+    # Known edges that are neither in the graph nor test links. They are sealed, and not in the fingerprint.
+    withheld: Mapping[Relation, Array] = field(default_factory=dict)
 
     def public_part(self) -> PublicPart:
         # Shuffled, because ids in ascending order can follow the classes. Distinct, because only negative

@@ -20,10 +20,16 @@ INTERACTS = Relation(USER, "interacts", ENTITY)
 TEST_SHARE, SPLIT_SEED = 0.2, 0
 
 
-def with_drawn_negatives(task: LinkPrediction, graph: Graph, positives: list[Array]) -> Content:
-    """`positives` has the distinct test links of each target relation."""
+def with_drawn_negatives(
+    task: LinkPrediction, graph: Graph, positives: list[Array], linked: Mapping[Relation, Array] | None = None
+) -> Content:
+    """`positives` has the distinct test links of each target relation.
+
+    `linked` has all the links of some relations, if there are more than those and the graph's.
+    """
     tested = dict(zip(task.relations, positives, strict=True))
     joined = {relation: np.hstack([graph.edges[relation], links]) for relation, links in tested.items()}
+    joined |= linked or {}
     whole = replace(graph, edges={**graph.edges, **joined})
     random = np.random.RandomState(NEGATIVES_SEED)
     drawn = [draw_negatives(whole, relation, links[0], random) for relation, links in tested.items()]

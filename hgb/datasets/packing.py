@@ -13,7 +13,7 @@ from scipy import sparse
 
 from hgb.core.graph import Array, Features, Graph, Relation
 from hgb.core.problem import Examples
-from hgb.datasets.content import PublicPart
+from hgb.datasets.content import Content, PublicPart
 from hgb.datasets.zips import ZIP_ERRORS
 from hgb.tasks import find_task
 
@@ -48,9 +48,13 @@ def read_packed(path: Path) -> tuple[Header, Arrays]:
     return json.loads(arrays["header"].tobytes()), arrays
 
 
-def encode_parts(public: PublicPart, test: Examples) -> dict[Path, tuple[Header, Arrays]]:
+def encode_parts(public: PublicPart, content: Content) -> dict[Path, tuple[Header, Arrays]]:
     """The two files of a stored dataset, by their place in its folder, in the order to write them."""
-    return {SEALED: ({"fingerprint": public.fingerprint}, vars(test)), PUBLIC: encode_public(public)}
+    header: Header = {"fingerprint": public.fingerprint}
+    if content.withheld:
+        header["withheld"] = list(content.withheld)
+    withheld = {f"withheld{i}": edges for i, edges in enumerate(content.withheld.values())}
+    return {SEALED: (header, vars(content.test) | withheld), PUBLIC: encode_public(public)}
 
 
 def encode_public(public: PublicPart) -> tuple[Header, Arrays]:
@@ -111,3 +115,7 @@ def decode_answers(fingerprint: str, header: Header, arrays: Arrays) -> Examples
     if header["fingerprint"] != fingerprint:
         raise ValueError("the answers belong to other content")
     return Examples(arrays["queries"], arrays["targets"])
+
+
+def decode_withheld(header: Header, arrays: Arrays) -> dict[Relation, Array]:
+    return {Relation(*names): arrays[f"withheld{i}"] for i, names in enumerate(header.get("withheld", ()))}

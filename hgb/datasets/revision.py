@@ -12,7 +12,7 @@ import numpy as np
 
 from hgb.core.checksums import CHECKSUM, file_checksum, is_intact, with_checksum
 from hgb.core.errors import FileFormatError, HGBError, refuse_later_format
-from hgb.core.graph import Array
+from hgb.core.graph import Array, Relation
 from hgb.core.parsing import parse_json
 from hgb.core.problem import Examples
 from hgb.core.version import VERSION
@@ -71,6 +71,11 @@ class ImportedSet:
         """The test examples, sorted by query. Only hgb.evaluation may call this."""
         with self._reading(SEALED) as file:
             return packing.decode_answers(fingerprint, *read_packed(file))
+
+    def withheld_edges(self) -> dict[Relation, Array]:
+        """The edges that the import left out of the graph, test links aside. Only for hgb.evaluation too."""
+        with self._reading(SEALED) as file:
+            return packing.decode_withheld(*read_packed(file))
 
     def with_checksums(self) -> "ImportedSet":
         """A revision of format 1 gets them, once its fingerprint has shown that its numbers are whole."""
@@ -136,7 +141,7 @@ def write_revision(folder: Path, name: str, content: Content, ids: Mapping[str, 
     graph = public.graph
     dense = {name: rows for name, rows in graph.features.items() if isinstance(rows, np.ndarray)}
     rest = replace(graph, features={**graph.features, **dict.fromkeys(dense)})
-    for part, packed in packing.encode_parts(replace(public, graph=rest), content.test).items():
+    for part, packed in packing.encode_parts(replace(public, graph=rest), content).items():
         (folder / part).parent.mkdir(parents=True)
         np.savez(folder / part, **packing.with_header(*packed))
     for position, node_type in enumerate(graph.num_nodes):

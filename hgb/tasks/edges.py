@@ -1,5 +1,7 @@
 """Sparse questions about a graph's edges, and the edge counts of a card."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from scipy import sparse
 
 from hgb.core.chunks import chunks
 from hgb.core.graph import Array, Graph, Relation
-from hgb.core.pairs import pair_keys
+from hgb.core.pairs import pair_keys, unordered_keys
 
 
 def neighbours(graph: Graph) -> sparse.csr_array:
@@ -18,6 +20,18 @@ def neighbours(graph: Graph) -> sparse.csr_array:
 
 def stored_keys(graph: Graph) -> dict[Relation, Array]:
     return {relation: pair_keys(graph, *graph.global_edges(relation)) for relation in graph.edges}
+
+
+def without_links(graph: Graph, links: Mapping[Relation, Array]) -> Graph:
+    """The graph with no edge between the two nodes of a link, in either direction and of any relation."""
+    keys = np.unique(np.concatenate([unordered_keys(graph, *each) for each in links.items()]))
+    keys, ends = np.append(keys, graph.total_nodes**2), {frozenset(each[::2]) for each in links}
+    edges = dict(graph.edges)
+    for relation in (each for each in graph.edges if frozenset(each[::2]) in ends):
+        own = unordered_keys(graph, relation, edges[relation])
+        # The last key lies past every pair. np.isin would sort all the keys again for each relation.
+        edges[relation] = edges[relation][:, keys[np.searchsorted(keys, own)] != own]
+    return replace(graph, edges=edges)
 
 
 def count_repeats(keys: Array) -> int:

@@ -37,10 +37,14 @@ def check_names(kind: str, names: Iterable[str]) -> None:
 
 def find_relations(names: Iterable[str], relations: Iterable[Relation]) -> tuple[Relation, ...]:
     """By `head-name-tail`, or by the name alone where that is enough. They keep the graph's order."""
-    relations = list(relations)
-    spellings = {str(relation): relation for relation in relations}
-    spellings |= {r.name: r for r in relations if sum(other.name == r.name for other in relations) == 1}
-    found = {spellings[require_name("relation", name, spellings)] for name in names}
+    relations, found = list(relations), set()
+    spellings = {str(relation): [relation] for relation in relations}
+    for relation in relations:
+        spellings.setdefault(relation.name, []).append(relation)
+    for name in names:
+        if len(meant := spellings[require_name("relation", name, spellings)]) > 1:
+            raise HGBError(f"The relation {name!r} is ambiguous. Write {' or '.join(map(str, meant))}.")
+        found.add(meant[0])
     return tuple(relation for relation in relations if relation in found)
 
 
@@ -108,7 +112,7 @@ class Edges(Section):
 class Target(Section):
     node: str | None = None
     column: str | None = None
-    task: Literal["classification", "regression"] | None = None
+    task: Literal["classification", "regression", "link_prediction", "recommendation"] | None = None
     joined_by: Mark | None = None
     classes: Names | None = None
     positive: Text | None = None  # of two classes, the one that scores are for
@@ -120,8 +124,13 @@ class Target(Section):
 
     @model_validator(mode="after")
     def _one_task(self) -> Self:
-        if self.model_fields_set != {"relation"} if self.relation else not (self.node and self.column):
+        if self.model_fields_set - {"relation", "task"} if self.relation else not (self.node and self.column):
             raise ValueError("give node and column to predict labels, or relation alone to predict links")
+        tasks = ("link_prediction", "recommendation") if self.relation else ("classification", "regression")
+        if self.task not in (None, *tasks):
+            raise ValueError(
+                f"the task of a {'relation' if self.relation else 'column'} is {' or '.join(tasks)}"
+            )
         if (self.table is None) != (self.id is None):
             raise ValueError("labels in a table of their own need both table and id")
         of_classes = sorted(self.model_fields_set & {"joined_by", "classes", "positive", "other"})
@@ -142,6 +151,11 @@ class Split(Section):
     valid_from: Text | None = None
     test_from: Text | None = None
     time_format: str | None = None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the data name each example's part."""
+        return self.by == "column"
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -51,7 +51,9 @@ def read_graph(
     goal = parse(Target, given | ({} if labels is None else {"column": "labels"}), prefix="target")
     if goal.node is None:
         targets = find_relations(goal.relation, graph.edges)
-        return link_content(graph, targets, parts, _edge_columns(graph, targets, when, parts)), texts
+        return link_content(
+            graph, goal.task, targets, parts, _edge_columns(graph, targets, when, parts)
+        ), texts
     graph, node_type = with_distinct_edges(graph), require_name("node type", goal.node, graph.num_nodes)
     nodes = np.arange(count := graph.num_nodes[node_type])
     dating = None if when is None else _column(when, "The split", "column", count)

@@ -47,7 +47,7 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
             each: network.edge_rows[each][relations[each].head.column[0]].rows * len(relations) + table
             for each, table in shared.items()
         }
-        content = link_content(graph, description.targets, description.split, when, origins)
+        content = link_content(graph, target.task, description.targets, description.split, when, origins)
     else:
         own, nodes = rows.get(target.node, Rows({})), specs.get(target.node, Nodes())
         content = _label_content(description, graph, ids, label_table or rows[target.node], own, nodes)

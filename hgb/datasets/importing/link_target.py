@@ -1,24 +1,31 @@
-"""Relations to predict as a link prediction task.
+"""Relations to predict, as a task of link prediction or of recommendation.
 
 A pair of nodes is in one part of the split, whatever the direction and the relation of its edges.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.pairs import distinct_edges, unordered_keys
+from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.edge_sets import with_drawn_negatives
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split
 from hgb.tables.column import Column
-from hgb.tasks import LinkPrediction
+from hgb.tasks import LinkPrediction, Recommendation
+from hgb.tasks.edges import without_links
+from hgb.tasks.recommendation import CUTOFF
 
 logger = logging.getLogger(__name__)
+
+PART_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
+ByRelation = dict[Relation, Array]
 
 
 def with_distinct_edges(graph: Graph) -> Graph:
@@ -27,19 +34,58 @@ def with_distinct_edges(graph: Graph) -> Graph:
 
 def link_content(
     graph: Graph,
+    task_name: str | None,
     targets: tuple[Relation, ...],
     split: Split,
     when: Mapping[Relation, Column],
     origins: Mapping[Relation, Array] | None = None,
+    optional: Collection[Relation] = (),
 ) -> Content:
     """`graph` has one edge for each cell of `when`: the split's column, or another relation's time.
 
-    `origins` numbers each edge's row, for the relations that share a table with a target.
+    `origins` numbers each edge's row, for the relations that share a table with a target. An `optional`
+    target that has no link in some part is not predicted, where any other is refused.
     """
-    task = LinkPrediction(targets, tuple(map(list(graph.edges).index, targets)))
+    if recommends := task_name == Recommendation.name:
+        _require_items(graph, targets)
+    roles, pair_roles, kept = _roles(graph, targets, split, when)
+    fixed = splits.has_fixed_validation(np.concatenate(list(roles.values())), split)
+    scored = _scored(roles, split, fixed, optional)
+    if origins and split.by != "time":  # whose cut has removed those rows already
+        # The rest of a held-out link's row could show it, as a user's order that has the item does.
+        rows = np.concatenate([origins[r][pair_roles[r] != TRAIN] for r in targets if r in origins])
+        for each in origins.keys() - targets:
+            kept[each] = kept.get(each, True) & np.isin(origins[each], rows, invert=True)
+    kept |= {each: np.isin(roles[each], (TRAIN, VALID) if each in scored else TRAIN) for each in targets}
+
+    def links(relation: Relation, role: int, of: ByRelation) -> Array:
+        return graph.edges[relation][:, of[relation] == role]
+
+    edges = {**graph.edges, **{relation: graph.edges[relation][:, which] for relation, which in kept.items()}}
+    unseen = {each: np.hstack([links(each, role, pair_roles) for role in (0, TEST)]) for each in targets}
+    known = without_links(with_distinct_edges(replace(graph, edges=edges)), unseen)
+    tested = [distinct_edges(links(each, TEST, roles)) for each in scored]
+    if recommends:
+        content = _item_content(known, scored[0], tested[0])
+    else:
+        task = LinkPrediction(scored, tuple(map(list(graph.edges).index, scored)))
+        content = with_drawn_negatives(task, known, tested, {each: graph.edges[each] for each in targets})
+    validates = [_among(known.edges[each], links(each, VALID, roles)) for each in scored]
+    return replace(
+        content,
+        provenance={"split_by": split.by, **content.provenance},
+        validates=np.concatenate(validates) if fixed else None,
+        withheld=_withheld(graph, known, dict(zip(scored, tested, strict=True))),
+    )
+
+
+def _roles(
+    graph: Graph, targets: tuple[Relation, ...], split: Split, when: Mapping[Relation, Column]
+) -> tuple[ByRelation, ByRelation, ByRelation]:
+    """The part of each target's edge, that of its pair, and which edges of the others in `when` stay."""
     keys = np.concatenate([unordered_keys(graph, relation, graph.edges[relation]) for relation in targets])
     pairs, pair_of = np.unique(keys, return_inverse=True)
-    edges = dict(graph.edges)
+    others, kept = [each for each in when if each not in targets], {}
     if split.by == "time":
         clock = splits.Clock.of(when[targets[0]], split)
         times = np.concatenate([clock.read(when[relation]) for relation in targets])
@@ -47,47 +93,89 @@ def link_content(
         np.fmin.at(earliest, pair_of, times)
         starts = clock.starts(earliest)
         roles, pair_roles = splits.timed_roles(times, starts), splits.timed_roles(earliest, starts)
-        if undated := [str(relation) for relation in edges if relation not in when]:
+        if undated := [str(relation) for relation in graph.edges if relation not in when]:
             logger.info("These have no time, and count as known from the start: %s.", ", ".join(undated))
         # The other relations stay as they were when validation began, since one graph serves all parts.
-        for relation in (each for each in graph.edges if each in when and each not in targets):
-            edges[relation] = edges[relation][:, clock.read(when[relation]) < starts[0]]
-    elif split.by == "column":
+        kept = {relation: clock.read(when[relation]) < starts[0] for relation in others}
+    elif split.is_given:
         roles = np.concatenate([splits.named_roles(when[relation], split) for relation in targets])
         pair_roles = np.zeros(len(pairs), np.int8)
         np.maximum.at(pair_roles, pair_of, roles)
+        kept = {relation: splits.named_roles(when[relation], split) == TRAIN for relation in others}
     else:
         heads = np.full(len(pairs), graph.total_nodes)
         np.minimum.at(heads, pair_of, np.concatenate([graph.global_edges(each)[0] for each in targets]))
         pair_roles = splits.drawn_roles(len(pairs), split, heads if split.by == "stratified" else None)
         roles = pair_roles[pair_of]
     if (elsewhere := (roles != pair_roles[pair_of]) & (roles > 0)).any():
-        logger.info("Left out %s links whose two nodes another part joins too.", f"{elsewhere.sum():,}")
+        counts = np.bincount(roles[elsewhere], minlength=TEST + 1)
+        logger.info(
+            "Left out %s links whose two nodes %s part joins too, in either direction or another relation.",
+            " and ".join(f"{counts[role]:,} {name}" for role, name in PART_NAMES.items() if counts[role]),
+            "an earlier" if split.by == "time" else "a later",
+        )
         roles[elsewhere] = 0
 
-    fixed, tested = splits.has_fixed_validation(roles, split), []
-    ends = np.cumsum([graph.edges[relation].shape[1] for relation in targets])
-    if origins and split.by != "time":  # whose cut has removed those rows already
-        held_out = np.split(np.isin(pair_roles[pair_of], (VALID, TEST)), ends[:-1])
-        edges |= _without_rows(graph, origins, dict(zip(targets, held_out, strict=True)))
-    for relation, own in zip(targets, np.split(roles, ends[:-1]), strict=True):
-        splits.require_parts(own, split, f"links of {relation}", fixed)
-        tested.append(distinct_edges(graph.edges[relation][:, own == TEST]))
-        edges[relation] = graph.edges[relation][:, np.isin(own, (TRAIN, VALID))]
-    known = task.without_links(with_distinct_edges(replace(graph, edges=edges)), tested)
-    content = with_drawn_negatives(task, known, tested)
-    keys = np.concatenate([unordered_keys(known, relation, known.edges[relation]) for relation in targets])
-    return replace(
-        content,
-        provenance={"split_by": split.by, **content.provenance},
-        validates=pair_roles[np.searchsorted(pairs, keys)] == VALID if fixed else None,
-    )
+    def by_relation(values: Array) -> ByRelation:
+        ends = np.cumsum([graph.edges[relation].shape[1] for relation in targets])
+        return dict(zip(targets, np.split(values, ends[:-1]), strict=True))
+
+    return by_relation(roles), by_relation(pair_roles[pair_of]), kept
 
 
-def _without_rows(
-    graph: Graph, origins: Mapping[Relation, Array], held_out: Mapping[Relation, Array]
-) -> dict[Relation, Array]:
-    """The rest of a held-out link's row could show it, as a user's order that has the item does."""
-    rows = np.concatenate([origins[each][which] for each, which in held_out.items() if each in origins])
-    others = [relation for relation in origins if relation not in held_out]
-    return {each: graph.edges[each][:, np.isin(origins[each], rows, invert=True)] for each in others}
+def _scored(
+    roles: ByRelation, split: Split, fixed: bool, optional: Collection[Relation]
+) -> tuple[Relation, ...]:
+    rare = [each for each in optional if not splits.has_parts(roles[each], fixed)]
+    scored = tuple(each for each in roles if each not in rare)
+    for relation in scored or roles:
+        splits.require_parts(roles[relation], split, f"links of {relation}", fixed)
+    if rare:
+        logger.warning(
+            "These relations lack links in a part of the split, so they are not predicted: %s.",
+            ", ".join(each.name for each in rare),
+        )
+    return scored
+
+
+def _require_items(graph: Graph, targets: tuple[Relation, ...]) -> None:
+    relation, instead = targets[0], "remove `task: recommendation` to predict links"
+    if len(targets) > 1:
+        raise HGBError(f"Recommendation has one relation as its target. Name one, or {instead}.")
+    if relation.head == relation.tail:
+        raise HGBError(
+            f"Recommendation needs users and items of two types, but {relation} stays within one. Give each "
+            f"end a type of its own, or {instead}."
+        )
+    if (items := graph.num_nodes[relation.tail]) <= CUTOFF:
+        raise HGBError(
+            f"Recommendation scores each user's best {CUTOFF} items, and {relation.tail} has only {items}, "
+            f"so every model would find them all. Make the items the relation's tail, or {instead}."
+        )
+
+
+def _item_content(graph: Graph, relation: Relation, tested: Array) -> Content:
+    known, users = graph.edges[relation], np.unique(tested[0])
+    if new := len(np.setdiff1d(users, known[0])):
+        logger.info(
+            "%s of the %s test users have no item outside the test part. They are scored too.",
+            f"{new:,}",
+            f"{len(users):,}",
+        )
+    task = Recommendation(relation, graph.num_nodes[relation.tail])
+    return Content(task, graph, Examples(*known), Examples(*tested))
+
+
+def _withheld(whole: Graph, known: Graph, tested: ByRelation) -> ByRelation:
+    """The edges that are neither in the stored graph nor test links."""
+    found = {}
+    for relation, edges in whole.edges.items():
+        stored = np.hstack([known.edges[relation], tested.get(relation, edges[:, :0])])
+        if stored.shape[1] < edges.shape[1] and (rest := edges[:, ~_among(edges, stored)]).size:
+            found[relation] = distinct_edges(rest)
+    return found
+
+
+def _among(edges: Array, others: Array) -> Array:
+    width = max(edges[1].max(initial=0), others[1].max(initial=0)) + 1
+    return np.isin(edges[0] * width + edges[1], others[0] * width + others[1])

@@ -161,11 +161,15 @@ def timed_roles(times: Array, starts: tuple[float, float]) -> Array:
     return roles.astype(np.int8)
 
 
+def has_parts(roles: Array, validates: bool) -> bool:
+    return all((roles == role).any() for role in (TRAIN, TEST, *[VALID] * validates))
+
+
 def require_parts(roles: Array, split: Split, what: str, validates: bool) -> None:
     """`validates` says that the validation part is fixed, and not drawn by each run's seed."""
-    counts = np.bincount(roles, minlength=TEST + 1)
-    if counts[TRAIN] and counts[TEST] and (counts[VALID] or not validates):
+    if has_parts(roles, validates):
         return
+    counts = np.bincount(roles, minlength=TEST + 1)
     fix = {"column": "Mark rows for each part.", "time": "Set valid_from and test_from between its times."}
     raise HGBError(
         f"The split leaves {counts[TRAIN]:,} {what} to train on, {counts[VALID]:,} to validate and "

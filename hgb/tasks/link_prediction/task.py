@@ -15,6 +15,7 @@ from hgb.core.pairs import checked_ids, unordered_keys
 from hgb.core.problem import Examples, Problem, Split
 from hgb.tasks import toys
 from hgb.tasks.base import Task
+from hgb.tasks.edges import without_links
 from hgb.tasks.findings import Finding
 from hgb.tasks.link_prediction.all_tails import ScoreTails, filtered_metrics
 from hgb.tasks.link_prediction.predictions import LinkPredictions
@@ -123,16 +124,7 @@ class LinkPrediction(Task):
             graph: The dataset's graph.
             links: One array `[2, pairs]` for each target relation.
         """
-        keys = np.concatenate(
-            [unordered_keys(graph, *each) for each in zip(self.relations, links, strict=True)]
-        )
-        ends = [{relation.head, relation.tail} for relation in self.relations]
-        kept = {
-            relation: edges[:, ~np.isin(unordered_keys(graph, relation, edges), keys)]
-            for relation, edges in graph.edges.items()
-            if {relation.head, relation.tail} in ends
-        }
-        return replace(graph, edges={**graph.edges, **kept})
+        return without_links(graph, dict(zip(self.relations, links, strict=True)))
 
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
         parts = self.rows_by_relation(truth.queries)

@@ -34,7 +34,7 @@ def check_items(train: sparse.csr_array, test: sparse.csr_array) -> list[Finding
             "cold_items",
             "note" if cold_pairs else "ok",
             f"{cold_pairs:,} of the {pairs:,} test pairs have an item that no user has in train."
-            + " Only the knowledge graph can tell of those." * bool(cold_pairs),
+            + " Only features and other relations can tell of those." * bool(cold_pairs),
             {"cold": cold_pairs, "test_pairs": pairs},
         ),
     ]

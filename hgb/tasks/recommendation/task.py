@@ -13,6 +13,7 @@ from hgb.core.problem import Examples, Problem, Split
 from hgb.metrics.top_k import CUTOFF
 from hgb.tasks import toys
 from hgb.tasks.base import Task
+from hgb.tasks.edges import without_links
 from hgb.tasks.findings import Finding
 from hgb.tasks.recommendation.audit import check_items
 from hgb.tasks.recommendation.predictions import ItemPredictions
@@ -27,8 +28,8 @@ class Recommendation(Task):
     A prediction is a user's `CUTOFF` best items, best first, other than those that the user is known to have.
 
     Args:
-        relation: The interactions, from users to the knowledge graph's entities.
-        items: How many of the first entities are items.
+        relation: The interactions, from users to items. All other relations are side information.
+        items: How many of the first nodes of the tail's type are items. A knowledge graph has more entities.
 
     Shapes:
         Queries and targets are `[interactions]`, and predictions `[users, CUTOFF]`.
@@ -64,9 +65,18 @@ class Recommendation(Task):
                 f"Seed {seed} holds no interaction out for validation. Each user keeps one item and "
                 f"{VALIDATION_SHARE:.0%} of the others validate, so the dataset needs more interactions."
             )
-        train = labelled.take(~held_out)
-        edges = {**graph.edges, **self.edges_of(train)}
-        return Split(replace(graph, edges=edges), train, labelled.take(held_out))
+        return self.fixed_split(graph, labelled.take(~held_out), labelled.take(held_out), seed)
+
+    def fixed_split(self, graph: Graph, train: Examples, valid: Examples, seed: int) -> Split:
+        """The validation pairs leave the graph, in either direction and in every relation.
+
+        Args:
+            graph: The dataset's graph.
+            train: The training examples.
+            valid: The validation examples.
+            seed: The run's seed.
+        """
+        return Split(without_links(graph, self.edges_of(valid)), train, valid)
 
     def on_graph(self, problem: Problem, graph: Graph) -> Problem:
         tail = self.relation.tail  # its new nodes are items, unless the type also holds other entities
