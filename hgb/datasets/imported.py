@@ -14,7 +14,15 @@ from hgb.core.names import canonical, find_name
 from hgb.core.writing import finish, json_text, replacing
 from hgb.datasets.content import Content
 from hgb.datasets.registry import registry
-from hgb.datasets.revision import MANIFEST, NAME, REVISION, ImportedSet, read_manifest, write_revision
+from hgb.datasets.revision import (
+    MANIFEST,
+    NAME,
+    REVISION,
+    FeatureSource,
+    ImportedSet,
+    read_manifest,
+    write_revision,
+)
 from hgb.datasets.set_folders import changing, files_in, roots
 
 
@@ -93,12 +101,18 @@ def require_free(name: str, overwrite: bool) -> None:
         raise HGBError(f"{name} is imported already. Choose another name, or replace it with --overwrite.")
 
 
-def store(name: str, content: Content, ids: Mapping[str, Sequence[str]], overwrite: bool) -> None:
+def store(
+    name: str,
+    content: Content,
+    ids: Mapping[str, Sequence[str]],
+    overwrite: bool,
+    sources: Mapping[str, FeatureSource] | None = None,
+) -> None:
     """Make this the set's current revision, and keep the others."""
     with changing(folder := _folder(name)):
         require_free(name, overwrite)  # again, since another import may have finished first
         with replacing(folder) as draft:
-            manifest = write_revision(draft / "new", name, content, ids)
+            manifest = write_revision(draft / "new", name, content, ids, sources or {})
             revision = manifest["revision"]
             (draft / "new").rename(draft / revision)
             for part, checksum in manifest["files"].items():

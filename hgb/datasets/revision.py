@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,12 +24,20 @@ from hgb.datasets.packing import DAMAGE, PUBLIC, SEALED, read_packed
 FORMAT_VERSION = 2  # version 1 has no checksums. tests/datasets/stored has a sample of each
 MANIFEST = "dataset.json"
 FEATURES, IDS = "public/features{}.npy", "public/ids{}.json"  # of the node type at a position
+ENCODINGS, VALUES = "columns/encodings.json", "columns/values{}.parquet"
 NAME = re.compile(r"\w[\w-]{0,59}")
 REVISION = re.compile(r"[0-9a-f]{16}")
 FACTS = {"fingerprint": str, "task": str, "nodes": int, "edges": int, "dense_features": dict, "own_ids": list}
 MEND = "Restore it from a backup, or import the same tables again with --overwrite."
 
 Manifest = dict[str, Any]
+
+
+class FeatureSource(NamedTuple):
+    """How a node type's features were made, which a model needs in order to take newer data."""
+
+    encoding: Mapping[str, Any]  # the fitted scalers and vocabularies, as JSON
+    values: Any  # the feature columns before those, as an Arrow table with a row for each node
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,20 @@ class ImportedSet:
             if not len(ids) == len(set(ids)) == count:
                 raise ValueError("the ids are not one per node")
         return np.array(ids, dtype=object)
+
+    def encodings(self) -> dict[str, Any] | None:
+        """Those of the types whose features were made from columns. None if the revision predates them."""
+        if ENCODINGS not in self.manifest.get("files", ()):
+            return None
+        with self._reading(ENCODINGS) as file:
+            return dict(json.loads(file.read_bytes()))
+
+    def feature_values(self, position: int) -> Any:
+        """The Arrow table of the type at this position, which must have an encoding."""
+        from pyarrow import parquet  # loading a set should not pay for it
+
+        with self._reading(VALUES.format(position)) as file, parquet.ParquetFile(file) as stored:
+            return stored.read()
 
     def sealed_answers(self, fingerprint: str) -> Examples:
         """The test examples, sorted by query. Only hgb.evaluation may call this."""
@@ -135,7 +157,13 @@ def read_manifest(file: Path) -> Manifest:
     return manifest
 
 
-def write_revision(folder: Path, name: str, content: Content, ids: Mapping[str, Sequence[str]]) -> Manifest:
+def write_revision(
+    folder: Path,
+    name: str,
+    content: Content,
+    ids: Mapping[str, Sequence[str]],
+    sources: Mapping[str, FeatureSource],
+) -> Manifest:
     """Fill a draft's folder, but for the manifest that this returns."""
     public = content.public_part()
     graph = public.graph
@@ -144,7 +172,14 @@ def write_revision(folder: Path, name: str, content: Content, ids: Mapping[str, 
     for part, packed in packing.encode_parts(replace(public, graph=rest), content).items():
         (folder / part).parent.mkdir(parents=True)
         np.savez(folder / part, **packing.with_header(*packed))
+    (folder / ENCODINGS).parent.mkdir()
+    # Even if it is empty, since that tells features which no scaler made from those of an earlier release.
+    (folder / ENCODINGS).write_bytes(json.dumps({t: each.encoding for t, each in sources.items()}).encode())
     for position, node_type in enumerate(graph.num_nodes):
+        if node_type in sources:
+            from pyarrow import parquet
+
+            parquet.write_table(sources[node_type].values, folder / VALUES.format(position))
         if node_type in dense:
             np.save(folder / FEATURES.format(position), np.ascontiguousarray(dense[node_type], np.float32))
         if node_type in ids:

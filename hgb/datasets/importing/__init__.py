@@ -13,6 +13,7 @@ from hgb.datasets.content import Content
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.hgb_format import dataset_files, find_task, read_content
 from hgb.datasets.load import load_dataset
+from hgb.datasets.revision import FeatureSource
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ def import_dataset(
     """
     imported.require_free(name, overwrite)
     own_ids: Mapping[str, Sequence[str]] = {}
+    sources: Mapping[str, FeatureSource] = {}
     if isinstance(source, Graph):
         from hgb.datasets.importing.from_graph import read_graph  # loading should not pay for pandas
 
@@ -61,11 +63,11 @@ def import_dataset(
         from hgb.datasets.importing.description import read_description
         from hgb.datasets.importing.from_tables import read_tables
 
-        content, own_ids = read_tables(read_description(source))
+        content, own_ids, sources = read_tables(read_description(source))
     else:
         content = _read_hgb_format(Path(source))
-    imported.store(name, content, own_ids, overwrite)
-    del content, own_ids  # or the graph would be in memory twice
+    imported.store(name, content, own_ids, overwrite, sources)
+    del content, own_ids, sources  # or the graph would be in memory twice
     dataset = load_dataset(name)
     if official := releases.with_content(dataset.fingerprint):
         logger.info("%s has the content of %s, and gets its presets.", name, official.name)

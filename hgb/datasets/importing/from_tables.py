@@ -15,11 +15,12 @@ from hgb.datasets.importing.link_target import link_content, with_distinct_edges
 from hgb.datasets.importing.network import by_id, open_section, read_network
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import value_content
+from hgb.datasets.revision import FeatureSource
 from hgb.tables.column import Cells, positions_in
 from hgb.tables.table import Rows, Table
 
 
-def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]]:
+def read_tables(description: Description) -> tuple[Content, dict[str, list[str]], dict[str, FeatureSource]]:
     if not description.has_target:
         raise HGBError(
             "The description has no target. Add `target: {node: TYPE, column: NAME}` to predict a column, or "
@@ -34,11 +35,13 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
     )
     in_node_table = {target.node: label_columns} if target.node and label_table is None else {}
     network = read_network(description, in_node_table, {**dict.fromkeys(shared), **dating})
+    for relation in (each for each, edges in network.edges.items() if not edges.size):
+        raise HGBError(f"The relation {relation} has no edge. Check its columns and types, or leave it out.")
     ids, rows, specs = network.ids, network.rows, network.specs
-    features: dict[str, Features] = {
-        name: read_features(rows[name], specs[name], len(ids[name]), name) if name in rows else None
-        for name in ids
-    }
+    features: dict[str, Features] = dict.fromkeys(ids)
+    sources: dict[str, FeatureSource] = {}
+    for name in (each for each in specs if specs[each].features):
+        features[name], sources[name] = read_features(rows[name], specs[name], name)
     graph = Graph({name: len(each) for name, each in ids.items()}, network.edges, features)
 
     if target.node is None:
@@ -51,7 +54,7 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
     else:
         own, nodes = rows.get(target.node, Rows({})), specs.get(target.node, Nodes())
         content = _label_content(description, graph, ids, label_table or rows[target.node], own, nodes)
-    return content, {name: each.to_pylist() for name, each in ids.items()}
+    return content, {name: each.to_pylist() for name, each in ids.items()}, sources
 
 
 def _dating_columns(description: Description) -> dict[Relation, str]:

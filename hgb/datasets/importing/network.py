@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Relation
 from hgb.datasets.importing import leaks
 from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes
+from hgb.datasets.importing.feature_columns import KINDS
 from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
 from hgb.tables.limits import require_within
 from hgb.tables.table import Rows, Table, open_table
@@ -132,8 +132,7 @@ def _expanded(description: Description, node_type: str, table: Table) -> Any:
     """The type's settings, with the columns that each `*` stands for."""
     nodes = description.nodes[node_type]
     reserved = leaks.named_columns(description, nodes.table)
-    kinds = ("numeric", "categorical", "text")
-    return nodes.model_copy(update={kind: table.expand(getattr(nodes, kind), reserved) for kind in kinds})
+    return nodes.model_copy(update={kind: table.expand(getattr(nodes, kind), reserved) for kind in KINDS})
 
 
 def _mentions(rows: Rows, edges: Edges) -> Mentions:
@@ -171,8 +170,6 @@ def _edges(
     if not (whole := (edges >= 0).all(axis=0)).all():
         logger.info("Left out %s edges of %s with a dangling id.", f"{(~whole).sum():,}", relation)
         edges, sources = edges[:, whole], sources[whole]
-    if not len(sources):
-        raise HGBError(f"The relation {relation} has no edge. Check its columns and types, or leave it out.")
     return edges, sources
 
 

@@ -16,11 +16,13 @@ from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing.description import Split
 from hgb.tables.column import Column, flags, positions_in
+from hgb.tables.dates import read_dates, seconds
 from hgb.tables.numbers import NUMBER, read_numbers
 from hgb.tasks import Task
 
 PARTS = {"train": TRAIN, "training": TRAIN, "valid": VALID, "val": VALID, "validation": VALID, "test": TEST}
 QUANTILES = 10  # the strata of a numeric target
+DATE_FIX = 'Correct it, or say how dates are written under split, as in `time_format: "%d/%m/%Y"`.'
 BLANK = "the cell is blank. Fill it in, or leave such rows out with `blank: drop` under split."
 
 
@@ -99,7 +101,7 @@ class Clock:
 
     def read(self, column: Column) -> Array:
         """NaN where blank."""
-        times = self._dates(column) if self.dated else read_numbers(column)
+        times = read_dates(column, self.split.time_format, DATE_FIX) if self.dated else read_numbers(column)
         column.refuse(np.isnan(times) & (self.split.blank == "refuse"), BLANK)
         return times
 
@@ -118,21 +120,10 @@ class Clock:
             raise HGBError("split: valid_from must be before the start of the test part. Move either.")
         return valid, test
 
-    def _dates(self, column: Column) -> Array:
-        if pa.types.is_temporal(column.cells.type):
-            return _seconds(column.cells.to_pandas(), "ISO8601")
-        times = _seconds(column.text().to_pandas(), self.split.time_format or "ISO8601")
-        column.refuse(
-            np.isnan(times) & ~column.blank(),
-            f"{{cell}} is not a date like {self.split.time_format or '2024-01-31'}. Correct it, or say how "
-            'dates are written under split, as in `time_format: "%d/%m/%Y"`.',
-        )
-        return times
-
     def _moment(self, text: str, key: str) -> float:
         if not self.dated and re.match(NUMBER, text):
             return float(text)
-        if self.dated and not np.isnan(moment := _seconds(pd.Series([text]), "ISO8601")[0]):
+        if self.dated and not np.isnan(moment := seconds(pd.Series([text]))[0]):
             return float(moment)
         wanted = "a date like 2024-01-31" if self.dated else "a number"
         raise HGBError(f"split.{key}: {text!r} must be {wanted}, to match the column {self.split.column!r}.")
@@ -179,11 +170,3 @@ def require_parts(roles: Array, split: Split, what: str, validates: bool) -> Non
 
 def has_fixed_validation(roles: Array, split: Split) -> bool:
     return bool((roles == VALID).any() if split.by == "column" else split.valid)
-
-
-def _seconds(dates: pd.Series, layout: str) -> Array:
-    try:
-        moments = pd.to_datetime(dates, format=layout, utc=True, errors="coerce")
-    except (ValueError, re.error) as error:
-        raise HGBError(f"split.time_format: {error}.") from None
-    return (moments.dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()
