@@ -1,6 +1,7 @@
 """A table's column, which remembers its rows so that any fault can be shown in its place."""
 
 import logging
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -27,6 +28,7 @@ class Column:
     cells: Cells
     rows: Array  # each cell's row number, as a spreadsheet shows it
     format: Format = field(default_factory=Format)
+    largest_exact: float = np.inf  # of whole numbers, as the program that wrote them kept them
 
     @classmethod
     def of(cls, values: Any, table: str, name: str) -> Self:
@@ -42,14 +44,18 @@ class Column:
 
     @property
     def has_lists(self) -> bool:
-        return bool(pa.types.is_list(self.cells.type) or pa.types.is_large_list(self.cells.type))
+        kinds = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+        return any(test(self.cells.type) for test in kinds)
 
     @property
     def holds_text(self) -> bool:
         return bool(pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type))
 
     def text(self) -> Cells:
-        """Without the white space around it, and null where blank."""
+        """Composed (NFC), without the white space around it, and null where blank."""
+        return composed(self._trimmed())
+
+    def _trimmed(self) -> Cells:
         cells = self.cells
         if pa.types.is_floating(cells.type):
             # pandas turns integers into floats wherever one is missing.
@@ -57,7 +63,7 @@ class Column:
             if pc.all(pc.equal(pc.floor(cells), cells)).as_py():
                 exact = 2 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
                 self.refuse(
-                    flags(pc.greater(pc.abs(cells), float(exact))),
+                    flags(pc.greater(pc.abs(cells), float(min(exact, self.largest_exact)))),
                     "{cell} is a float too large to have kept its digits. Store the column as text.",
                 )
                 cells = cells.cast(pa.int64())
@@ -81,11 +87,17 @@ class Column:
         filled = np.flatnonzero(flags(items.cells.is_valid()))
         return positions[filled], items.take(filled)
 
+    def nth(self, at: int, name: str) -> Self:
+        """Of a column of lists, each one's item at that position, or a blank where it is shorter."""
+        lengths = pc.list_value_length(self.cells).fill_null(0).to_numpy()
+        places = pa.array(np.cumsum(lengths) - lengths + at, mask=lengths <= at)
+        return replace(self, name=name, cells=pc.list_flatten(self.cells).take(places))
+
     def blank(self) -> Array:
         if self.has_lists:
             return pc.list_value_length(self.cells).fill_null(0).to_numpy() == 0
         if self.holds_text:
-            return flags(self.text().is_null())
+            return flags(self._trimmed().is_null())
         return flags(pc.is_null(self.cells, nan_is_null=True))
 
     def error(self, cause: str) -> FileFormatError:
@@ -106,6 +118,17 @@ class Column:
 
 def flags(truths: Cells) -> Array:
     return np.asarray(truths.fill_null(False))
+
+
+def composed(texts: Cells) -> Cells:
+    """In Unicode's form NFC, so that texts which look the same are equal."""
+    # Older versions of pyarrow's utf8_normalize do not compose.
+    others = pc.unique(texts.filter(pc.invert(pc.string_is_ascii(texts)))).to_pylist()
+    odd = [text for text in others if not unicodedata.is_normalized("NFC", text)]
+    if not odd:
+        return texts
+    mended = pa.array([unicodedata.normalize("NFC", text) for text in odd], texts.type)
+    return pc.coalesce(pc.take(mended, pc.index_in(texts, pa.array(odd, texts.type))), texts)
 
 
 def positions_in(texts: Cells, known: Cells) -> Array:

@@ -1,147 +1,247 @@
-"""CSV and TSV files: where the header is, and every cell as text."""
+"""CSV, TSV and other text tables, with every cell as text. pyarrow parses them, a block at a time."""
 
 import codecs
-import csv
-import re
+import io
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array
-from hgb.core.text import quoted
+from hgb.core.text import MAX_LINE_CHARACTERS, quoted
 from hgb.tables.column import Cells
+from hgb.tables.files import BLOCK, File
 from hgb.tables.format import Format
-from hgb.tables.limits import require_within
+from hgb.tables.header import Layout, Top, find_layout, rows_needed
+from hgb.tables.header import column_key as column_key
+from hgb.tables.quotes import Quotes, StrayQuoteError
 
-HEADER_WITHIN = 20  # rows
-BLOCK = 2**24
+SEPARATORS = (",", ";", "\t", "|", "::", " ")
+ROW_END = "\r"  # no text holds it, once its line ends are line feeds
+STAND_IN = "\x1f"  # for a separator of several bytes, since pyarrow takes one
+SPARE_LINES = 200  # for line breaks in the first rows' cells
 
 
-def column_key(name: str) -> str:
-    """Headers ignore case and the space around them, and a space equals _ and -."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quotes: bool
+
+    @property
+    def mark(self) -> str:
+        return self.separator if len(self.separator.encode()) == 1 else STAND_IN
+
+    def marked(self, text: str) -> str:
+        return text.replace(self.separator, self.mark)
+
+    def restored(self, text: str) -> str:
+        return text.replace(self.mark, self.separator)
+
+    def parse(self, text: str, width: int, positions: list[int]) -> tuple[Any, list[Any]]:
+        """The rows of that width as a pyarrow table, and the other rows."""
+        data, others = text.encode() + b"\n" * (not text.endswith("\n")), list[Any]()
+        wanted = list(map(str, positions))
+
+        def set_aside(row: Any) -> str:
+            others.append(row)
+            return "skip"
+
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            # With threads, a faulty row has no number.
+            csv.ReadOptions(
+                column_names=list(map(str, range(width))), use_threads=False, block_size=len(data) + 1
+            ),
+            csv.ParseOptions(
+                delimiter=self.mark,
+                quote_char='"' if self.quotes else False,
+                newlines_in_values=self.quotes and '"' in text,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
+        )
+        return table, others
+
+    def lists(self, text: str) -> Cells:
+        """Each row's cells, however many. They are parsed as one column, so width costs nothing."""
+        text = text.removesuffix("\n")
+        if not self.quotes or '"' not in text:
+            return pc.split_pattern(pc.split_pattern(pa.array([text]), "\n").flatten(), self.mark)
+        pieces = Quotes(self.mark).cells.split(text + "\n")
+        pieces[::2] = [
+            each.replace("\n", f'\n"{ROW_END}"\n').replace(self.mark, "\n") for each in pieces[::2]
+        ]
+        cells = self.parse("".join(pieces), 1, [0])[0].column(0).combine_chunks()
+        is_cell = pc.not_equal(cells, ROW_END)
+        ends = np.flatnonzero(~np.asarray(is_cell))
+        offsets = np.append(0, ends - np.arange(len(ends)))
+        return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), cells.filter(is_cell))
+
+    def top(self, text: str, count: int) -> tuple[Top, list[int]]:
+        """The cells of the first rows, of any width, and where each row starts."""
+        text, quotes, rows, at, starts = self.marked(text), Quotes(self.mark), [], 0, [0]
+        while at < len(text) and len(rows) < count:
+            end = quotes.row_end(text, at) if self.quotes else text.find("\n", at) + 1 or len(text)
+            rows.append(list(map(self.restored, self._cells(text[at:end].removesuffix("\n"), quotes))))
+            starts.append(starts[-1] + len(self.restored(text[at:end])))
+            at = end
+        return rows, starts
+
+    def _cells(self, row: str, quotes: Quotes) -> list[str]:
+        if not self.quotes or '"' not in row:
+            return row.split(self.mark)
+        try:
+            row = quotes.checked(row, None)
+        except StrayQuoteError:  # a title, or else `fetch` says what is wrong
+            return row.split(self.mark)
+        return self.lists(row)[0].as_py()
 
 
 @dataclass(frozen=True)
 class Delimited:
-    path: Path
-    format: Format  # with the separator and the header's row
-    header: list[str]
-    lines: int
-    has_quotes: bool
+    file: File
+    layout: Layout
+    dialect: Dialect
+    start: int  # of the data, in characters
+    size: int
 
     def fetch(self, positions: list[int]) -> tuple[list[Cells], Array]:
-        settings, skipped, ragged = self.format, list[int](), list[Any]()
-        if self.has_quotes and settings.quotes:
-            self._check_quotes()
+        tables, numbers, done = [], [], self.layout.above
+        with _text(self.file, self.layout.format) as file:
+            file.read(self.start)
+            while block := self._block(file, done):
+                table, rows, count = self._rows(block, positions, done)
+                tables.append(table)
+                numbers.append(rows)
+                done += count
+        if not tables:
+            return [pa.array([], pa.string()) for _ in positions], np.arange(0)
+        columns, dialect = pa.concat_tables(tables).columns, self.dialect
+        if dialect.mark != dialect.separator:
+            columns = [pc.replace_substring(cells, dialect.mark, dialect.separator) for cells in columns]
+        return columns, np.concatenate(numbers)
 
-        def on_other_width(row: Any) -> str:
-            is_filler = row.number <= settings.header_row or not row.text.strip(f" \t{settings.separator}")
-            (skipped.append(row.number) if is_filler else ragged.append(row))
-            return "skip" if is_filler else "error"
+    def fetch_lists(self) -> tuple[Cells, Array]:
+        blocks, done, dialect = [], self.layout.above, self.dialect
+        with _text(self.file, self.layout.format) as file:
+            file.read(self.start)
+            while block := self._block(file, done):
+                lists = dialect.lists(block)
+                cells = pc.replace_substring(lists.values, dialect.mark, dialect.separator)
+                blocks.append(pa.ListArray.from_arrays(lists.offsets, cells))
+                done += len(lists)
+        return pa.chunked_array(blocks, pa.list_(pa.string())), np.arange(self.layout.above, done) + 1
 
-        names, wanted = list(map(str, range(len(self.header)))), list(map(str, positions))
-        try:
-            table = arrow_csv.read_csv(
-                self.path,
-                # With threads, a faulty row has no number.
-                arrow_csv.ReadOptions(
-                    column_names=names, encoding=settings.encoding, use_threads=False, block_size=BLOCK
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=settings.separator,
-                    quote_char='"' if settings.quotes else False,
-                    newlines_in_values=self.has_quotes,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_other_width,
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
-                ),
-            )
-        except pa.ArrowException as error:
-            if not ragged:
-                raise FileFormatError(str(self.path), None, f"cannot be read as a table: {error}") from None
-            row = ragged[0]
-            raise self._error(
-                row.number,
-                f"{quoted(row.text)} has {row.actual_columns} cells, but the header has {len(names)}. Give "
-                f"each row as many, and put quotes around a cell that holds {settings.separator!r}.",
-            ) from None
-        numbers = np.delete(np.arange(1, len(table) + len(skipped) + 1), np.array(skipped, int) - 1)
-        first = int(np.searchsorted(numbers, settings.header_row or 0, side="right"))
-        return [cells[first:] for cells in table.columns], numbers[first:]
-
-    def _check_quotes(self) -> None:
-        """pyarrow lets a stray quote swallow the rows after it, without a word."""
-        separator = str(self.format.separator)
-        with _open(self.path, self.format) as file:
-            row = len(list(islice(_rows(file, self.format, separator), (self.format.header_row or 1) - 1)))
+    def _block(self, file: IO[str], done: int) -> str:
+        """Some whole rows. `done` rows lie before them."""
+        text, width = self._lines(file), len(self.layout.header)
+        while self.dialect.quotes and '"' in text:
             try:
-                for _ in _rows(file, self.format, separator, strict=True):
-                    row += 1
-            except csv.Error as error:
-                raise self._error(
-                    row + 1,
-                    f"a quote is not closed at the end of its cell ({error}). Correct it, or set "
-                    "`quotes: false` under format if quotes are ordinary characters in this file.",
-                ) from None
+                return Quotes(self.dialect.mark).checked(text, None if self.layout.format.quotes else width)
+            except StrayQuoteError as stray:
+                is_short = len(text) - len(stray.before) < BLOCK
+                if (
+                    stray.may_close_later
+                    and is_short
+                    and len(text) < 16 * BLOCK
+                    and (more := self._lines(file))
+                ):
+                    text += more
+                    continue
+                raise self._error(done + len(self.dialect.lists(stray.before + "_")), stray.cause) from None
+        return text
+
+    def _lines(self, file: IO[str]) -> str:
+        return self.dialect.marked(file.read(BLOCK) + _line(file, self.file))
+
+    def _rows(self, block: str, positions: list[int], done: int) -> tuple[Any, Array, int]:
+        """The block's table, its rows' numbers, and how many rows the block has with the blank ones."""
+        width, mark = len(self.layout.header), self.dialect.mark
+        table, others = self.dialect.parse(block, width, positions)
+        count = len(table) + len(others)
+        numbers = np.delete(np.arange(1, count + 1), np.array([row.number - 1 for row in others], int))
+        for row in others:
+            if row.text.strip(f" \t{mark}"):
+                raise self._error(done + row.number, self._other_width(row))
+        return table, numbers + done, count
+
+    def _other_width(self, row: Any) -> str:
+        has_header, separator = self.layout.format.header_row, self.dialect.separator
+        is_title = not has_header and row.number == 1
+        return (
+            f"{quoted(self.dialect.restored(row.text))} has {row.actual_columns} cells, but the "
+            f"{'header' if has_header else 'table'} has {row.expected_columns}. Give each row as many, and "
+            f"put quotes around a cell that holds {separator!r}."
+        ) + " To skip titles, set first_row under format." * is_title
 
     def _error(self, row: int, cause: str) -> FileFormatError:
-        return FileFormatError(f"{self.path}, row {row}", None, cause)
+        return FileFormatError(f"{self.file.place}, row {row}", None, cause)
 
 
-def open_delimited(path: Path, settings: Format, names: Collection[str]) -> Delimited:
-    """The header is the row, and the separator the mark, that give the most of `names`."""
-    require_within("bytes of text", path.stat().st_size, str(path), "Import a part, or save it as Parquet.")
-    lines, has_quotes = _scan(path, settings)
-    keys, found = set(map(column_key, names)), []
-    usual = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-    for separator in settings.separator or usual:
-        with _open(path, settings) as file, suppress(csv.Error):  # `fetch` says what is wrong
-            rows = islice(_rows(file, settings, separator), settings.header_row or HEADER_WITHIN)
-            for number, cells in enumerate(rows, 1):
-                titles = set(map(column_key, cells)) - {""}
-                if titles and settings.header_row in (None, number):
-                    found.append(((len(keys & titles), len(titles), -number), separator, number, cells))
-    if not found:
-        raise FileFormatError(str(path), None, f"has no header. It needs the columns {', '.join(names)}.")
-    _, separator, number, header = max(found, key=lambda candidate: candidate[0])
-    settings = settings.model_copy(update={"separator": separator, "header_row": number})
-    return Delimited(path, settings, header, lines - number, has_quotes)
+def open_delimited(file: File, settings: Format, names: Collection[str]) -> Delimited:
+    file.measure()
+    lines, count = _count_lines(file, settings), rows_needed(settings)
+    with _text(file, settings) as text:
+        first, size = [], 0
+        for line in islice(iter(partial(_line, text, file), ""), count + SPARE_LINES):
+            first.append(line)
+            if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+                break
+    head = "".join(first)
+    if "\0" in head.partition("\n")[0]:
+        raise _not_text(file, settings, 1)
+    usual = sorted(SEPARATORS, key=lambda each: each != "\t") if file.suffix == ".tsv" else SEPARATORS
+    separators = [settings.separator] if settings.separator else usual
+    dialects = {each: Dialect(each, settings.quotes is not False) for each in separators}
+    tops = {each: dialect.top(head, count) for each, dialect in dialects.items()}
+    layout = find_layout(file.place, {each: rows for each, (rows, _) in tops.items()}, settings, names)
+    separator = str(layout.format.separator)
+    start = tops[separator][1][: layout.above + 1][-1]
+    return Delimited(file, layout, dialects[separator], start, lines - layout.above)
 
 
-def _scan(path: Path, settings: Format) -> tuple[int, bool]:
-    """The number of lines, and whether there are quotes."""
-    lines, has_quotes, block = 0, False, ""
+def _count_lines(file: File, settings: Format) -> int:
+    lines, block = 0, ""
     try:
-        with _open(path, settings, newline=None) as file:
-            for block in iter(partial(file.read, BLOCK), ""):
-                lines, has_quotes = lines + block.count("\n"), has_quotes or '"' in block
+        with _text(file, settings) as text:
+            for block in iter(partial(text.read, BLOCK), ""):
+                lines += block.count("\n")
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             lines += error.object[: error.start].decode(settings.encoding, "replace").count("\n")
-        cause = (
-            f"this is not {settings.encoding} text. Save the file as UTF-8, or name its encoding under "
-            "format, as in `encoding: cp1252`, `encoding: utf-16` or `encoding: gb18030`."
-        )
-        raise FileFormatError(str(path), lines + 1, cause) from None
-    return lines + (not block.endswith("\n")), has_quotes
+        raise _not_text(file, settings, lines + 1) from None
+    return lines + (not block.endswith("\n"))
 
 
-def _open(path: Path, settings: Format, newline: str | None = "") -> IO[str]:
+def _not_text(file: File, settings: Format, line: int) -> FileFormatError:
+    cause = (
+        f"this is not {settings.encoding} text. Save the file as UTF-8. Or name its "
+        "encoding under format, as in `encoding: cp1252`, `encoding: utf-16` or `encoding: gb18030`."
+    )
+    return FileFormatError(file.place, line, cause)
+
+
+def _line(text: IO[str], file: File) -> str:
+    if len(line := text.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
+        raise file.error(f"a line reaches the limit of {MAX_LINE_CHARACTERS:,} characters.")
+    return line
+
+
+@contextmanager
+def _text(file: File, settings: Format) -> Iterator[IO[str]]:
+    """Every kind of line end reads as a line feed."""
     is_utf8 = codecs.lookup(settings.encoding).name == "utf-8"
-    return path.open(encoding="utf-8-sig" if is_utf8 else settings.encoding, newline=newline)
-
-
-def _rows(file: IO[str], settings: Format, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(file, delimiter=separator, quotechar='"' if settings.quotes else None, strict=strict)
+    with (
+        file.open() as stream,
+        io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else settings.encoding) as text,
+    ):
+        yield text

@@ -8,6 +8,7 @@ LIMITS = {
     "bytes of text": 4 * 10**9,
     "rows": 100_000_000,
     "cells to read": 500_000_000,
+    "cells in a sheet": 100_000_000,
     "nodes": 20_000_000,
     "edges": 100_000_000,
     "feature values": 500_000_000,

@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them. Where a mark could mean two things, a setting decides."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,18 +15,20 @@ LARGEST = float(np.finfo(np.float32).max)
 SPACES = "[ '\u00a0\u202f\u2019]"  # these group thousands in any locale that uses them
 
 
-def read_numbers(column: Column) -> Array:
-    """As float64, with NaN for blanks."""
+def read_numbers(column: Column, largest: float = LARGEST) -> Array:
+    """As float64, with NaN for blanks. True is 1 and false is 0."""
     kind = column.cells.type
     is_number = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
     if any(test(kind) for test in is_number):
         values = _floats(column.cells)
+        if missing := [float(text) for text in column.format.missing if re.match(NUMBER, text)]:
+            values = np.where(np.isin(values, missing), np.nan, values)
     else:
         text = column.text()
         if column.format.missing:
             text = pc.if_else(pc.is_in(text, pa.array(column.format.missing, text.type)), None, text)
         values = _parse(column, text)
-    column.refuse(np.abs(values) > LARGEST, "{cell} is too large. Numbers must be finite in float32.")
+    column.refuse(np.abs(values) > largest, f"{{cell}} is too large. Numbers must lie within ±{largest:.2g}.")
     return values
 
 
@@ -48,6 +51,9 @@ def _parse(column: Column, text: Cells) -> Array:
                 return values
         except pa.ArrowInvalid:
             pass
+    truths = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true", "0", "1"], text.type))
+    if truths.null_count == text.null_count:
+        return _floats(truths) % 2
     text = pc.replace_substring(text, "\u2212", "-")  # the typographic minus
     if decimal is None:
         _refuse_ambiguous(column, text, ",")

@@ -2,27 +2,29 @@
 
 import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import lru_cache
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import parquet
 
 from hgb.core.errors import FileFormatError
 from hgb.core.graph import Array
-from hgb.tables.column import Cells, Column, as_cells, flags, plain
-from hgb.tables.delimited import column_key, open_delimited
+from hgb.tables import parquet, sqlite, workbook
+from hgb.tables.column import Cells, Column, as_cells, flags
+from hgb.tables.delimited import open_delimited
+from hgb.tables.files import File, InMemory, choose, listed, locate
 from hgb.tables.format import Format
+from hgb.tables.header import column_key, is_position
 from hgb.tables.limits import require_within
 
 logger = logging.getLogger(__name__)
 
-NAMES_SHOWN = 30
+UNREAD = (".json", ".jsonl", ".7z", ".rar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,9 @@ class Table:
     size: int  # at least its number of rows
     format: Format
     fetch: Callable[[list[int]], tuple[list[Cells], Array]]  # those columns' cells, and the row numbers
+    first: Sequence[str]  # the first row that is not blank, be it a title, the header or data
+    largest_exact: float = np.inf  # of whole numbers, as the program that wrote them kept them
+    fetch_lists: Callable[[], tuple[Cells, Array]] | None = None  # of text, whose rows may differ in length
     names: Sequence[str] = ()  # the columns to read
 
     def position(self, name: str) -> int:
@@ -89,7 +94,7 @@ class Table:
         wanted = sorted(set(positions.values()))
         cells, numbers = self.fetch(wanted)
         columns = {
-            at: Column(self.place, self.header[at].strip(), each, numbers, self.format)
+            at: Column(self.place, self.header[at].strip(), each, numbers, self.format, self.largest_exact)
             for at, each in zip(wanted, cells, strict=True)
         }
         blank = np.ones(len(numbers), bool)
@@ -97,43 +102,130 @@ class Table:
             if blank.any():
                 blank &= column.blank()
         if blank.all():
-            raise FileFormatError(self.place, None, "has no rows under its header.")
-        if self.format.separator:
+            raise FileFormatError(
+                self.place, None, f"has no rows{' under its header' * (self.format.header is not False)}."
+            )
+        if self.format.header and not all(is_position(each.name) for each in columns.values()):
             _refuse_repeated_header(list(columns.values()))
         rows = Rows({name: columns[at] for name, at in positions.items()})
         return rows.take(np.flatnonzero(~blank)) if blank.any() else rows
 
+    def read_lists(self) -> Column:
+        """Each row that is not blank as a list of its cells' texts. Rows may differ in length."""
+        require_within("rows", self.size, self.place)
+        if self.fetch_lists:
+            lists, numbers = self.fetch_lists()
+        else:
+            require_within("cells to read", self.size * len(self.header), self.place)
+            cells, numbers = self.fetch(list(range(len(self.header))))
+            texts = [
+                Column(self.place, name, each, numbers, self.format, self.largest_exact).text().to_pylist()
+                for name, each in zip(self.header, cells, strict=True)
+            ]
+            lists = pa.array(zip(*texts, strict=True), pa.list_(pa.string()))
+        column = Column(self.place, "", lists, numbers, self.format)
+        return column.take(np.unique(column.items(None)[0]))
+
     def _lacks(self, name: str) -> FileFormatError:
-        shown = ", ".join(map(repr, self.header[:NAMES_SHOWN])) + ", ..." * (len(self.header) > NAMES_SHOWN)
         fix = "Correct the name"
-        if self.format.separator:
-            fix += ", or set separator, header_row or encoding under format"
-        return FileFormatError(self.place, None, f"has no column {name!r}, only {shown}. {fix}.")
+        if self.format.header is False:
+            fix = (
+                "Without a header, columns count from 1. Correct it, or set header or separator under format"
+            )
+        elif self.format.header:
+            fix += ", or set header, header_row, separator or encoding under format"
+        return FileFormatError(
+            self.place, None, f"has no column {name!r}, only {listed(self.header)}. {fix}."
+        )
 
 
 def _refuse_repeated_header(columns: list[Column]) -> None:
     """As where exports were joined. In a single column, the header's word may be a real id."""
     rows = np.arange(len(columns[0]) if len(columns) > 1 else 0)
     for column in columns:
-        rows = rows[flags(pc.equal(column.take(rows).text(), column.name))]
+        if not column.holds_text:
+            return
+        rows = rows[flags(pc.equal(pc.utf8_trim_whitespace(column.take(rows).cells), column.name))]
     columns[0].take(rows).refuse(np.ones(len(rows), bool), "this row repeats the header. Remove it.")
 
 
-def open_table(source: Any, owner: str, settings: Format, names: Collection[str]) -> Table:
-    """`names` are columns that it should have, by which the header of a text file is found."""
-    undelimited = settings.model_copy(update={"separator": None})
+def open_table(source: Any, owner: str, settings: Format, names: Collection[str] = ()) -> Table:
+    """Find a table's header and size.
+
+    Args:
+        source: A path, bytes `InMemory`, or a DataFrame. A path may lead into a file, as shop.db/orders does.
+        owner: What the table is for, as messages say it.
+        settings: How it is written.
+        names: Columns that it should have, by which the header of a text file or sheet is found.
+    """
+    typed = settings.model_copy(update={"separator": None, "header": None, "header_row": None})
+    if isinstance(source, InMemory):
+        return _open_file(File.of(source), None, settings, typed, names)
     if not isinstance(source, Path):
-        return _open_frame(source, f"The table of {owner}", undelimited)
-    if not source.is_file():
-        raise FileFormatError(
-            str(source), None, f"there is no such file. It is named as the table of {owner}."
+        return _open_frame(source, f"The table of {owner}", typed)
+    if source.is_dir():
+        folder = parquet.open_parquet(str(source), parquet.folder_parts(source))
+        return Table(folder.place, folder.header, folder.size, typed, folder.fetch, folder.header)
+    path, inner = locate(source)
+    if not path.is_file():
+        raise FileFormatError(str(path), None, f"there is no such file. It is named as the table of {owner}.")
+    return _open_file(File.of(path), inner, settings, typed, names)
+
+
+def _open_file(
+    file: File, inner: str | None, settings: Format, typed: Format, names: Collection[str]
+) -> Table:
+    """`typed` is the format of a table that has no text to part and no header to find."""
+    if file.is_archive:
+        file, inner = file.member(choose(file, file.members(), inner)), None
+    file = file.unpacked()
+    if file.suffix in workbook.SUFFIXES:
+        name = choose(file, workbook.sheet_names(file, hidden=bool(inner)), inner)
+        sheet = workbook.open_sheet(file, name, settings, names)
+        header, _, found, first = sheet.layout
+        return Table(
+            f"{file.place}/{name}", header, sheet.size, found, sheet.fetch, first, workbook.LARGEST_EXACT
         )
-    if source.suffix.lower() in (".parquet", ".pq"):
-        return _open_parquet(source, undelimited)
-    if source.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".gz", ".json"):
-        raise FileFormatError(str(source), None, "is not a table that hgb reads. Save it as CSV or Parquet.")
-    text = open_delimited(source, settings, names)
-    return Table(str(source), text.header, text.lines, text.format, text.fetch)
+    if sqlite.is_database(file):
+        name = choose(file, sqlite.table_names(file, views=True), inner)
+        stored = sqlite.open_sql_table(file, name, settings.decimal)
+        return Table(f"{file.place}/{name}", stored.header, stored.size, typed, stored.fetch, stored.header)
+    if inner:
+        raise file.error(f"is one table, so it has no sheet or table {inner!r}. Name only the file.")
+    if file.suffix in parquet.SUFFIXES:
+        single = parquet.open_parquet(file.place, [parquet.Part(file, {})])
+        return Table(file.place, single.header, single.size, typed, single.fetch, single.header)
+    if file.is_archive or file.suffix in UNREAD:
+        raise file.error("is not a table that hgb reads. Save it as CSV or Parquet.")
+    text = open_delimited(file, settings, names)
+    header, _, found, first = text.layout
+    return Table(file.place, header, text.size, found, text.fetch, first, fetch_lists=text.fetch_lists)
+
+
+def tables_in(path: Path) -> list[str] | None:
+    """The sheets, tables or members of a file that can hold several, and None for any other."""
+    file = File.of(path)
+    if file.is_archive:
+        return file.members()
+    if (file := file.unpacked()).suffix in workbook.SUFFIXES:
+        return workbook.sheet_names(file, hidden=False)
+    return sqlite.table_names(file, views=False) if sqlite.is_database(file) else None
+
+
+def identity(source: Any) -> Hashable:
+    """Equal for two spellings of one table, and different for two tables of one file."""
+    if not isinstance(source, Path):
+        return id(source)
+    path, inner = locate(source)
+    if inner is None and path.is_file():
+        inner = _only_table(path.resolve(), path.stat().st_mtime_ns)
+    return path.resolve(), inner
+
+
+@lru_cache(64)
+def _only_table(path: Path, _changed: int) -> str | None:
+    names = tables_in(path) or []
+    return PurePath(names[0]).as_posix() if len(names) == 1 else None
 
 
 def _open_frame(frame: Any, place: str, settings: Format) -> Table:
@@ -143,24 +235,5 @@ def _open_frame(frame: Any, place: str, settings: Format) -> Table:
     def fetch(positions: list[int]) -> tuple[list[Cells], Array]:
         return [as_cells(frame.iloc[:, at]) for at in positions], np.arange(1, len(frame) + 1)
 
-    return Table(place, list(map(str, frame.columns)), len(frame), settings, fetch)
-
-
-def _open_parquet(path: Path, settings: Format) -> Table:
-    @contextmanager
-    def opened() -> Iterator[parquet.ParquetFile]:
-        try:
-            with parquet.ParquetFile(path) as file:
-                yield file
-        except (pa.ArrowException, OSError) as error:
-            cause = f"is not a whole Parquet file ({error}). Export it again."
-            raise FileFormatError(str(path), None, cause) from None
-
-    def fetch(positions: list[int]) -> tuple[list[Cells], Array]:
-        with opened() as file:
-            table = file.read([header[at] for at in positions])
-        return [plain(table[header[at]]) for at in positions], np.arange(1, len(table) + 1)
-
-    with opened() as file:
-        header = file.schema_arrow.names
-        return Table(str(path), header, file.metadata.num_rows, settings, fetch)
+    header = list(map(str, frame.columns))
+    return Table(place, header, len(frame), settings, fetch, header)
