@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hgb.core.chunks import chunks
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.core.problem import Examples
 from hgb.tasks import Task
 
 MAX_SPARSE_DENSITY = 0.25
+LARGEST_FEATURE = 1e15  # training squares sums of them in float32, which ends at 3e38
 QUERY_ORDER_SEED = 0
 TRAIN, VALID, TEST = 1, 2, 3  # an example's role in a split; 0 is none
 
@@ -131,6 +133,20 @@ def _fingerprint(task: Task, graph: Graph, *examples: Array) -> str:
     for values in examples:
         add(values, "<f8" if values.dtype.kind == "f" else "<i8")
     return digest.hexdigest()
+
+
+def refuse_huge_features(graph: Graph, fix: str) -> None:
+    """Gradients would overflow, and a model would score as by chance without a fault."""
+    for node_type, rows in graph.features.items():
+        values = rows.data if sparse.issparse(rows) else rows  # type: ignore[union-attr]
+        if (
+            values is not None
+            and (largest := max(values.max(initial=0), -values.min(initial=0))) > LARGEST_FEATURE
+        ):
+            raise HGBError(
+                f"The features of {node_type} reach {largest:.3g}, and models cannot train past "
+                f"{LARGEST_FEATURE:g}. {fix}"
+            )
 
 
 def compact(features: sparse.csr_array) -> Array | sparse.csr_array:

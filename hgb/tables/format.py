@@ -39,6 +39,7 @@ class Format(Section):
     quotes: bool | None = None  # None is True, but refuses a quoted cell that looks like several rows
     decimal: Literal[".", ","] | None = None
     missing: Names = Field(default_factory=list)
+    not_missing: Names = Field(default_factory=list)  # labels and ids that only look like placeholders
 
     @model_validator(mode="after")
     def _rows_agree(self) -> Self:

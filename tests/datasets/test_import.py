@@ -27,6 +27,7 @@ CSV = FILMS.to_csv(index=False, lineterminator="\n")
 def films(table=FILMS, target=None, split=None, **settings):
     cast = {"stars": {"column": "cast", "type": "actor", "joined_by": "|"}}
     return {
+        "format": {"not_missing": ["NA"]},
         "nodes": {
             "film": {"table": table, "id": "film id", "numeric": "score", "links": cast} | settings,
             "actor": {},

@@ -136,7 +136,7 @@ def test_a_tables_numbers_are_read_as_features_are():
         ([5] * 90, {}, "only the value 5"),
         (VALUES, {"other": [f"{x:.5e}" for x in VALUES]}, "'size': repeats the target"),
         (VALUES, {"classes": ["a"]}, "classes is only for classes"),
-        (VALUES, {"task": None}, "only test nodes have. To predict it as a number, set `task: regression`"),
+        (VALUES, {"task": None}, "which is meant: `task: regression`"),
     ],
 )
 def test_a_faulty_column_is_refused(cells, more, cause):

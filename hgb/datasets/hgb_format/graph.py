@@ -3,6 +3,7 @@
 from typing import Any
 
 from hgb.core.graph import Graph
+from hgb.datasets.content import refuse_huge_features
 from hgb.datasets.files import DatasetFiles
 from hgb.datasets.hgb_format.info import read_info, relation_names, type_names
 from hgb.datasets.hgb_format.links import Links, read_links
@@ -23,4 +24,5 @@ def read_graph(files: DatasetFiles) -> tuple[Graph, dict[int, Links], Any]:
         edges={relation: link.edges for relation, link in zip(relations, links.values(), strict=True)},
         features=dict(zip(types, features, strict=True)),
     )
+    refuse_huge_features(graph, f"Scale them in {files.describe(NODES)}.")
     return graph, links, info

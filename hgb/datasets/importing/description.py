@@ -21,6 +21,7 @@ from hgb.core.names import canonical, require_name
 from hgb.core.sections import Names, Section
 from hgb.core.written_settings import read_settings
 from hgb.datasets.importing.feature_columns import FeatureColumns
+from hgb.datasets.importing.several import Several
 from hgb.tables.format import Format
 
 
@@ -50,10 +51,26 @@ def find_relations(names: Iterable[str], relations: Iterable[Relation]) -> tuple
 
 def _table(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, str | os.PathLike):
-        return (info.context or {}).get("folder", Path()) / os.path.expanduser(value)  # noqa: PTH111
+        path = (info.context or {}).get("folder", Path()) / os.path.expanduser(value)  # noqa: PTH111
+        return path / sheet if (sheet := info.data.get("sheet")) else path
     if not hasattr(value, "iloc"):
-        raise ValueError("give the path of a CSV, TSV or Parquet file, or a pandas DataFrame")
+        raise ValueError("give the path of a table's file, or a pandas DataFrame")
     return value
+
+
+def _tables(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, list | tuple | Mapping):
+        return _table(value, info)
+    by_part = value if isinstance(value, Mapping) else {"": value}
+    if isinstance(value, Mapping) and (other := value.keys() - {"train", "valid", "test"}):
+        raise ValueError(
+            f"list several files, or put them under train, valid and test, but not {other.pop()!r}"
+        )
+    listed = {part: each if isinstance(each, list | tuple) else [each] for part, each in by_part.items()}
+    sources = tuple(_table(each, info) for files in listed.values() for each in files)
+    if not sources:
+        raise ValueError("it lists no file")
+    return Several(sources, tuple(part for part, files in listed.items() for _ in files if part))
 
 
 def _mark(text: str) -> str:
@@ -62,7 +79,7 @@ def _mark(text: str) -> str:
     return text
 
 
-Source = Annotated[Any, AfterValidator(_table)]  # a Path or a DataFrame
+Source = Annotated[Any, AfterValidator(_tables)]  # a Path, a DataFrame or Several
 Mark = Annotated[str, AfterValidator(_mark)]
 Text = Annotated[str, BeforeValidator(str)]
 RefuseOrDrop = Literal["refuse", "drop"]
@@ -82,6 +99,7 @@ class Link(End):
 
 
 class Nodes(FeatureColumns):
+    sheet: str | None = None  # before the table, whose path it ends
     table: Source = None  # without one, the type's nodes are the ids that relations mention
     format: Format = Format()
     id: str | None = None
@@ -96,14 +114,18 @@ class Nodes(FeatureColumns):
 
 
 class Edges(Section):
+    sheet: str | None = None
     table: Source
     format: Format = Format()
     head: End
     tail: End
+    relation: str | None = None  # the column that names each row's relation, in a table of triples
     time: str | None = None
 
     @model_validator(mode="after")
     def _one_head(self) -> Self:
+        if self.relation and self.relation in (*self.head.column, *self.tail.column):
+            raise ValueError("the relation needs a column of its own")
         if len(self.head.column) > 1 or self.head.joined_by:
             raise ValueError("a row has one head. Only the tail takes several columns or joined_by")
         return self
@@ -117,6 +139,7 @@ class Target(Section):
     classes: Names | None = None
     positive: Text | None = None  # of two classes, the one that scores are for
     other: RefuseOrDrop = "refuse"
+    sheet: str | None = None
     table: Source = None  # if the labels are not in the node's own table
     format: Format = Format()
     id: str | None = None
@@ -142,7 +165,7 @@ class Target(Section):
 
 
 class Split(Section):
-    by: Literal["random", "stratified", "column", "time"] = "random"
+    by: Literal["random", "stratified", "column", "time", "file"] = "random"
     test: float = Field(0.2, gt=0, lt=1)
     valid: float = Field(0.1, ge=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
@@ -152,20 +175,17 @@ class Split(Section):
     test_from: Text | None = None
     time_format: str | None = None
 
-    @property
-    def is_given(self) -> bool:
-        """Whether the data name each example's part."""
-        return self.by == "column"
-
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         takes = {
             "column": {"column", "blank"},
+            "file": set(),
             "time": {"column", "blank", "test", "valid", "valid_from", "test_from", "time_format"},
         }.get(self.by, {"test", "valid", "seed"})
         given = self.model_fields_set - {"by"}
         if extra := sorted(given - takes):
-            raise ValueError(f"`by: {self.by}` does not take {extra[0]}, only {', '.join(sorted(takes))}")
+            only = f", only {', '.join(sorted(takes))}" if takes else ""
+            raise ValueError(f"`by: {self.by}` does not take {extra[0]}{only}")
         if "column" in takes and self.column is None:
             raise ValueError(f"`by: {self.by}` needs a column")
         for part in ("valid", "test"):
@@ -202,15 +222,6 @@ class Description(Section):
                 raise HGBError(f"The node type {node_type} has no table, and no relation mentions it.")
         if self.target.node and self.target.table is None and self.nodes[self.target.node].table is None:
             raise HGBError(f"{self.target.node} has no table. Give the target a table and an id.")
-        if not self.has_target:
-            return self
-        targets = self.targets
-        for relation, edges in relations.items():
-            if edges.time and (relation in targets or not targets or self.split.by != "time"):
-                raise HGBError(
-                    f"{relation} has a time, which is only for the other relations when links are split by "
-                    "time. The target's own time is the split's column."
-                )
         return self
 
     @property
@@ -222,7 +233,10 @@ class Description(Section):
         return find_relations(self.target.relation, self.relations())
 
     def relations(self) -> dict[Relation, Edges]:
-        """Every relation as an edge table. A node table's links have its ids as their heads."""
+        """Every relation as an edge table. A node table's links have its ids as their heads.
+
+        A table of triples stands here as one relation, under its own name.
+        """
         found: list[tuple[str, Edges]] = []
         for node_type, nodes in self.nodes.items():
             for name, link in nodes.links.items():

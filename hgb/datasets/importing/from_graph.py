@@ -6,18 +6,18 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
-from hgb.core.graph import Array, Features, Graph, Relation
+from hgb.core.graph import Features, Graph, Relation
 from hgb.core.names import require_name
 from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
-from hgb.datasets.content import Content
+from hgb.datasets.content import Content, refuse_huge_features
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split, Target, check_names, find_relations, parse
+from hgb.datasets.importing.graph_labels import class_column
 from hgb.datasets.importing.link_target import link_content, with_distinct_edges
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import as_flat, value_content
@@ -26,7 +26,7 @@ from hgb.tables.limits import require_within
 from hgb.tasks import Task, find_task
 from hgb.tasks.predictions import as_array
 
-TARGET_KEYS = ("node", "labels", "classes", "other", "joined_by", "positive", "task", "relation")
+TARGET_KEYS = ("node", "labels", "classes", "other", "joined_by", "positive", "task", "format", "relation")
 
 
 def read_graph(
@@ -38,8 +38,12 @@ def read_graph(
     """The settings are a description's, with arrays in place of the labels' and the split's columns."""
     graph, when = _checked(graph), split.get("column")
     parts = parse(Split, {**split, **({} if when is None else {"column": "column"})}, prefix="split")
+    if parts.by == "file":
+        raise HGBError('A Graph has no files to split by. Give split={"by": "column", "column": PARTS}.')
     own_ids = {require_name("node type", name, graph.num_nodes): values for name, values in ids.items()}
     texts = {name: _ids(values, name, graph.num_nodes[name]) for name, values in own_ids.items()}
+    # Without ids of their own, nodes would be known by the global numbers of HGB's files.
+    texts |= {name: list(map(str, range(n))) for name, n in graph.num_nodes.items() if name not in texts}
     if "queries" in target or not isinstance(target.get("task", ""), str):
         return _own_task(with_distinct_edges(graph), target, parts, when), texts
     given = {require_name("key of the target", key, TARGET_KEYS): each for key, each in target.items()}
@@ -57,10 +61,15 @@ def read_graph(
     graph, node_type = with_distinct_edges(graph), require_name("node type", goal.node, graph.num_nodes)
     nodes = np.arange(count := graph.num_nodes[node_type])
     dating = None if when is None else _column(when, "The split", "column", count)
+
+    def labelling(values: Any) -> Column:
+        return replace(_column(values, "The target", "labels", count), format=goal.format)
+
     if goal.task == "regression":
-        column = _column(as_flat(labels), "The target", "labels", count)
-        return value_content(graph, node_type, parts, nodes, column, dating), texts
-    column, goal, labelled = _labels(labels, goal.model_copy(update={"node": node_type}), count)
+        return value_content(graph, node_type, parts, nodes, labelling(as_flat(labels)), dating), texts
+    column, goal, labelled = class_column(
+        labels, goal.model_copy(update={"node": node_type}), count, labelling
+    )
     return node_content(graph, goal, parts, nodes, column, dating, labelled), texts
 
 
@@ -131,43 +140,6 @@ def _ids(values: Any, node_type: str, count: int) -> list[str]:
     return list(texts.to_pylist())
 
 
-def _labels(labels: Any, target: Target, count: int) -> tuple[Column, Target, Array | None]:
-    """The labels as class names, the target with its classes, and the labelled nodes of a matrix."""
-    try:
-        array = np.asarray(labels)
-    except ValueError:  # lists of several lengths
-        array = np.zeros(0, object)
-    if array.ndim == 2 and array.shape[1] == 1 and array.dtype.kind in "iuf":
-        labels = array = array[:, 0]  # as OGB gives them
-    if array.ndim == 2 and array.dtype.kind in "biuf":
-        return _label_matrix(array.astype(np.float32), target, count)
-    if array.dtype.kind not in "iuf":
-        return _column(list(labels) if array.ndim else labels, "The target", "labels", count), target, None
-    column = _column(array, "The target", "labels", count)
-    known = array >= 0
-    fix = 'Give integers or names, or predict numbers with "task": "regression".'
-    column.refuse(known & (array != np.floor(array)), f"{{cell}} is not a class id. {fix}")
-    codes = pa.array(np.where(known, array, 0).astype(np.int64), mask=~known)
-    if target.classes is None:
-        return replace(column, cells=codes), target, None
-    column.refuse(array >= len(target.classes), "{cell} is past the end of the classes. Name each one.")
-    return replace(column, cells=pa.array(target.classes).take(codes)), target, None
-
-
-def _label_matrix(matrix: Array, target: Target, count: int) -> tuple[Column, Target, Array]:
-    classes = target.classes or list(map(str, range(matrix.shape[1])))
-    unlabelled = (np.isnan(matrix) | (matrix < 0)).all(axis=1)
-    if matrix.shape != (count, len(classes)) or not np.isin(matrix[~unlabelled], (0, 1)).all():
-        raise HGBError(
-            f"A matrix of labels must be {count:,} x {len(classes)}, with 0s and 1s, or with -1 throughout "
-            "the row of an unlabelled node."
-        )
-    ones = sparse.csr_array(matrix == 1)
-    lists = pa.LargeListArray.from_arrays(ones.indptr.astype(np.int64), pa.array(classes).take(ones.indices))
-    column = Column("The target", "labels", lists, np.arange(1, count + 1))
-    return column, target.model_copy(update={"classes": classes}), np.flatnonzero(~unlabelled)
-
-
 def _checked(graph: Graph) -> Graph:
     """With the types that the kernels expect, which do not check the ids that they are given."""
     check_names("node type", graph.num_nodes)
@@ -194,7 +166,8 @@ def _checked(graph: Graph) -> Graph:
     for name in graph.features.keys() - counts.keys():
         raise HGBError(f"The graph has features for {name!r}, which is not one of its node types.")
     features = {name: _features(graph.features.get(name), name, count) for name, count in counts.items()}
-    return Graph(counts, edges, features)
+    refuse_huge_features(graph := Graph(counts, edges, features), "Scale them.")
+    return graph
 
 
 def _features(given: Any, node_type: str, count: int) -> Features:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,10 @@ import numpy as np
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
 from hgb.datasets.importing.description import Description
+from hgb.datasets.importing.several import Several
+from hgb.tables import table as tables
 from hgb.tables.column import Cells, Column
-from hgb.tables.delimited import column_key
+from hgb.tables.header import column_key
 
 NODES_COMPARED = 500
 
@@ -27,7 +28,9 @@ class Use(NamedTuple):
 
 
 def identity(table: Any) -> Hashable:
-    return table.resolve() if isinstance(table, Path) else id(table)
+    if isinstance(table, Several):
+        return frozenset(map(identity, table.sources))
+    return tables.identity(table)
 
 
 def named_columns(description: Description, table: Any) -> set[str]:

@@ -97,7 +97,7 @@ def _roles(
             logger.info("These have no time, and count as known from the start: %s.", ", ".join(undated))
         # The other relations stay as they were when validation began, since one graph serves all parts.
         kept = {relation: clock.read(when[relation]) < starts[0] for relation in others}
-    elif split.is_given:
+    elif split.by == "column":
         roles = np.concatenate([splits.named_roles(when[relation], split) for relation in targets])
         pair_roles = np.zeros(len(pairs), np.int8)
         np.maximum.at(pair_roles, pair_of, roles)

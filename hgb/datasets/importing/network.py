@@ -5,16 +5,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from hgb.core.graph import Array, Relation
 from hgb.datasets.importing import leaks
 from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes
 from hgb.datasets.importing.feature_columns import KINDS
+from hgb.datasets.importing.several import PART, AnyTable, JoinedTable, Several, row_name
+from hgb.datasets.importing.spellings import distinct_names, named_items, positions_of, refuse_placeholders
+from hgb.datasets.importing.triples import rows_by_relation
 from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
 from hgb.tables.limits import require_within
-from hgb.tables.table import Rows, Table, open_table
+from hgb.tables.table import Rows, open_table
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class Network(NamedTuple):
     specs: dict[str, Nodes]  # the settings of those types, with the columns that each `*` stands for
     edges: dict[Relation, Array]  # [2, edges], in the order of the rows and with their repeats
     edge_rows: dict[Relation, Rows]  # each edge's row, for the relations whose columns were asked for
+    described: dict[Relation, Relation]  # each one's key in `Description.relations`, which triples share
 
 
 class Mentions(NamedTuple):
@@ -63,27 +65,40 @@ def read_network(
         nodes, fix = description.nodes[name], "Remove one, or keep the first with `repeated: first`."
         rows[name], ids[name] = by_id(table.read(), str(nodes.id), nodes.repeated == "first", fix)
     mentions = {
-        each: _mentions(edge_tables[each].read() if each in edge_tables else rows[each.head], edges)
+        each: _mentions(edge_tables[each].read() if each in edge_tables else rows[each.head], edges, ids)
         for each, edges in relations.items()
     }
     ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}
     require_within("nodes", sum(map(len, ids.values())), "The graph")
 
-    edges, edge_rows = {}, {}
+    edges, edge_rows, described = {}, {}, dict[Relation, Relation]()
     for relation, spec in relations.items():
         mentioned = mentions.pop(relation)
-        edges[relation], sources = _edges(relation, spec, mentioned, ids)
-        if relation in edge_columns:
-            edge_rows[relation] = mentioned.rows.take(sources)
+        pairs, sources = _edges(relation, spec, mentioned, ids)
+        groups: Mapping[Relation, Array | slice] = {relation: slice(None)}
+        if spec.relation and len(sources):
+            groups = rows_by_relation(
+                relation, mentioned.rows[spec.relation].take(sources), [*relations, *edges]
+            )
+        for each, own in groups.items():
+            edges[each], described[each] = pairs[:, own], relation
+            if relation in edge_columns:
+                edge_rows[each] = mentioned.rows.take(sources[own])
+    require_within("relations", len(edges), "The graph")
     require_within("edges", sum(each.shape[1] for each in edges.values()), "The graph")
     specs = {name: _expanded(description, name, table) for name, table in node_tables.items()}
-    return Network(ids, rows, specs, edges, edge_rows)
+    return Network(ids, rows, specs, edges, edge_rows, described)
 
 
-def open_section(description: Description, part: Any, owner: str, columns: Iterable[str | None]) -> Table:
+def open_section(description: Description, part: Any, owner: str, columns: Iterable[str | None]) -> AnyTable:
     """`part` is a section that has a table and a format."""
     names = list(dict.fromkeys(name for name in columns if name is not None))
-    return open_table(part.table, owner, part.format.over(description.format), names).with_columns(names)
+    settings = part.format.over(description.format)
+    if not isinstance(part.table, Several):
+        return open_table(part.table, owner, settings, names).with_columns(names)
+    own = [name for name in names if name != PART]
+    tables = [open_table(each, owner, settings, own) for each in part.table.sources]
+    return JoinedTable(tables, part.table.parts).with_columns(own)
 
 
 def by_id(rows: Rows, name: str, keep_first: bool, fix: str) -> tuple[Rows, Cells]:
@@ -98,7 +113,7 @@ def by_id(rows: Rows, name: str, keep_first: bool, fix: str) -> tuple[Rows, Cell
     first = positions_in(ids, ids)
     repeats = first != np.arange(len(first))
     if not keep_first:
-        column.refuse(repeats, lambda at: f"the id {{cell}} is in row {column.rows[first[at]]} too. {fix}")
+        column.refuse(repeats, lambda at: f"the id {{cell}} is in {row_name(column, first[at])} too. {fix}")
     elif repeats.any():
         logger.info("Left out %s rows of %s that repeat an id.", f"{repeats.sum():,}", column.table)
     order = natural_order(ids)
@@ -107,7 +122,7 @@ def by_id(rows: Rows, name: str, keep_first: bool, fix: str) -> tuple[Rows, Cell
 
 
 def _edge_columns(edges: Edges, other: str | None) -> list[str | None]:
-    return [*edges.head.column, *edges.tail.column, other]
+    return [*edges.head.column, *edges.tail.column, edges.relation, other]
 
 
 def _open_nodes(
@@ -115,7 +130,7 @@ def _open_nodes(
     node_type: str,
     more: Iterable[str | None],
     edge_columns: Mapping[Relation, str | None],
-) -> Table:
+) -> AnyTable:
     nodes = description.nodes[node_type]
     names = [nodes.id, *(name for name in nodes.features if "*" not in name)]
     for relation, edges in description.relations().items():
@@ -128,14 +143,15 @@ def _open_nodes(
     return table
 
 
-def _expanded(description: Description, node_type: str, table: Table) -> Any:
+def _expanded(description: Description, node_type: str, table: AnyTable) -> Any:
     """The type's settings, with the columns that each `*` stands for."""
     nodes = description.nodes[node_type]
     reserved = leaks.named_columns(description, nodes.table)
     return nodes.model_copy(update={kind: table.expand(getattr(nodes, kind), reserved) for kind in KINDS})
 
 
-def _mentions(rows: Rows, edges: Edges) -> Mentions:
+def _mentions(rows: Rows, edges: Edges, listed: Mapping[str, Cells]) -> Mentions:
+    """`listed` has the ids of the types that have a table. None of those is missing or a placeholder."""
     head, tails = rows[edges.head.column[0]], [rows[name] for name in edges.tail.column]
     blank = "the id is blank. Fill it in, or leave such rows out with `dangling: drop`."
     if head.has_lists:
@@ -146,15 +162,20 @@ def _mentions(rows: Rows, edges: Edges) -> Mentions:
     is_one_edge = not (isinstance(edges.tail, Link) or edges.tail.joined_by or tails[0].has_lists)
     if is_one_edge and len(tails) == 1 and edges.tail.dangling == "refuse":
         tails[0].refuse(tails[0].blank(), blank)
-    return Mentions(rows, head.items(None), [tail.items(edges.tail.joined_by) for tail in tails])
+    ends = [named_items(tail, edges.tail.joined_by, listed.get(edges.tail.type)) for tail in tails]
+    if is_one_edge and len(tails) == 1 and (lost := len(head) - len(ends[0][0])):
+        logger.info("Left out %s rows of %s that have no %s.", f"{lost:,}", head.table, tails[0].name)
+    return Mentions(rows, named_items(head, None, listed.get(edges.head.type)), ends)
 
 
 def _mentioned_ids(node_type: str, mentions: Mapping[Relation, Mentions]) -> Cells:
     found = [each.heads for relation, each in mentions.items() if relation.head == node_type]
     found += [end for relation, each in mentions.items() if relation.tail == node_type for end in each.tails]
-    ids = pc.unique(pa.chunked_array([pc.unique(column.cells) for _, column in found]))
+    for _, column in found:
+        refuse_placeholders(column, node_type)
+    ids = distinct_names([column for _, column in found])
     warn_of_lists(ids, f"one {node_type}")
-    return ids.take(natural_order(ids))
+    return ids
 
 
 def _edges(
@@ -168,14 +189,15 @@ def _edges(
     tails = np.concatenate([_resolve(column, spec.tail, ids) for _, column in mentions.tails])
     edges = np.stack([head_of[sources], tails])
     if not (whole := (edges >= 0).all(axis=0)).all():
-        logger.info("Left out %s edges of %s with a dangling id.", f"{(~whole).sum():,}", relation)
+        logger.info("Left out %s edges of %s with a missing or dangling id.", f"{(~whole).sum():,}", relation)
         edges, sources = edges[:, whole], sources[whole]
     return edges, sources
 
 
 def _resolve(column: Column, end: End, ids: Mapping[str, Cells]) -> Array:
-    nodes = positions_in(column.cells, ids[end.type])
-    if end.dangling == "refuse":
+    nodes = positions_of(column.cells, ids[end.type])
+    if end.dangling == "refuse" and (nodes < 0).any():
+        refuse_placeholders(column.take(np.flatnonzero(nodes < 0)), end.type, fix=", and add that node")
         column.refuse(
             nodes < 0,
             f"no {end.type} has the id {{cell}}. Correct it, add that node, set joined_by if it is a list, "

@@ -4,22 +4,31 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
 from hgb.core.names import require_name
 from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split, Target
-from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
+from hgb.datasets.importing.spellings import (
+    as_texts,
+    distinct_names,
+    named_items,
+    positions_of,
+    refuse_placeholders,
+    whole,
+)
+from hgb.tables.column import Cells, Column, flags, warn_of_lists
 from hgb.tables.limits import require_within
 from hgb.tasks import NodeClassification
 
 logger = logging.getLogger(__name__)
 
-MANY_NUMBERS = 20  # beyond which they are likelier amounts than the codes of classes
+FEW_CODES, MOST_DIGITS = 5, 10  # whole numbers that are plainly classes: any so few, or so many from 0 or 1
+AMOUNT = r"^[-+]?[$€£¥]? ?(0|[1-9]\d*|[.,]\d+)([., ']\d+)*([eE][-+]?\d+)? ?[%€]?$"  # 007 is a code
 
 
 def node_content(
@@ -36,26 +45,22 @@ def node_content(
     A blank label means an unlabelled node, unless `labelled` says which nodes are.
     """
     multi_label = bool(target.joined_by) or labels.has_lists
-    owners, items = labels.items(target.joined_by)
+    listed = None if target.classes is None else as_texts(target.classes)
+    owners, items = named_items(labels, target.joined_by, listed)
     if not len(items):
         raise labels.error("has no label.")
-    names = pc.unique(items.cells)
-    names = names.take(natural_order(names))
-    warn_of_lists(names, "one class")
-    hint = ""
-    if (
-        not (target.task or target.classes)
-        and len(names) > MANY_NUMBERS
-        and pc.mean(pc.match_substring_regex(names, r"^[-+]?\d[-+\d., eE]*$")).as_py() > 0.9
-    ):
-        hint = "To predict it as a number, set `task: regression` under target. "
-        logger.warning("%r has %d different numbers, which become classes. %s", labels.name, len(names), hint)
-    if target.classes is None:
-        fix = f"{hint}Set joined_by if its cells are lists, or name the classes to keep with `other: drop`."
+    if listed is None or target.other == "refuse" or multi_label:
+        refuse_placeholders(items, "class", listed, ", or list it in the target's classes")
+    if listed is None:
+        if not (target.task or multi_label):
+            _refuse_amounts(items)
+        names = distinct_names([items])
+        fix = "Set joined_by if its cells are lists, or name the classes to keep with `other: drop`."
         require_within("classes", len(names), f"{labels.table}, column {labels.name!r},", fix)
     else:
-        names = pa.array(target.classes, pa.large_string())
-        require_within("classes", len(names), "The target")
+        require_within("classes", len(names := listed), "The target")
+        if names.null_count or len(pc.unique(names)) < len(names):
+            raise HGBError("target.classes has a blank name, or two that look the same. Correct the list.")
     codes = _codes(items, names, target, "is not among the target's classes. Correct it, add it to them")
 
     rows = np.unique(owners if multi_label else owners[codes >= 0]) if labelled is None else labelled
@@ -74,7 +79,7 @@ def node_content(
         item_roles = roles[np.searchsorted(rows, owners)]
         seen = np.unique(codes[np.isin(item_roles, (TRAIN, VALID))])
         names = names.take(seen)
-        fault = f"is a class that only test nodes have. {hint}List all under target.classes"
+        fault = "is a class that only test nodes have. List all under target.classes"
         _codes(items.take(np.flatnonzero(item_roles == TEST)), names, target, fault)
         if multi_label:
             targets = targets[:, seen]
@@ -82,11 +87,17 @@ def node_content(
             roles[~np.isin(targets, seen)] = 0
             targets = np.searchsorted(seen, targets)
     classes, spellings = tuple(names.to_pylist()), dict[str, str]()
+    if not multi_label:
+        warn_of_lists(names, "one class")
+    elif parted := [name for name in classes if "|" in name]:
+        raise labels.error(f"has the class {parted[0]!r}, but | parts the classes in predictions. Rename it.")
     task = NodeClassification(str(target.node), classes, multi_label)
     if target.positive is not None:
         if not task.is_binary:
             raise labels.error("does not have one of two classes in each row. Remove target.positive.")
-        task = replace(task, positive=classes.index(require_name("positive class", target.positive, classes)))
+        if (positive := int(positions_of(as_texts([target.positive]), names)[0])) < 0:
+            positive = classes.index(require_name("positive class", target.positive, classes))
+        task = replace(task, positive=positive)
     content = splits.example_content(task, graph, Examples(nodes[rows], targets), roles, split)
     for name in classes:
         if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
@@ -101,8 +112,24 @@ def node_content(
     return content
 
 
+def _refuse_amounts(items: Column) -> None:
+    """Numbers are classes only where they plainly are, since prices as classes would score too."""
+    names = pc.unique(whole(pc.unique(items.cells)))
+    if len(names) <= 2 or flags(pc.match_substring_regex(names, AMOUNT)).mean() <= 0.5:
+        return
+    if len(names) <= MOST_DIGITS and flags(pc.match_substring_regex(names, r"^(-?\d+|\D+)$")).all():
+        codes = sorted(int(name) for name in names.to_pylist() if name.isascii() and name.isdigit())
+        if len(names) <= FEW_CODES or codes in (list(range(first, first + len(codes))) for first in (0, 1)):
+            return
+    raise items.error(
+        f"has {len(names):,} different numbers, such as {', '.join(names[:3].to_pylist())}. Say under target "
+        "which is meant: `task: regression` to predict the number, or `task: classification` to make each "
+        "one a class."
+    )
+
+
 def _codes(items: Column, names: Cells, target: Target, fault: str) -> Array:
-    codes = positions_in(items.cells, names)
+    codes = positions_of(items.cells, names)
     if target.other == "refuse":
         items.refuse(codes < 0, f"{{cell}} {fault}, or leave such labels out with `other: drop`.")
     elif dropped := int((codes < 0).sum()):

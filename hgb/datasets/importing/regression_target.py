@@ -13,6 +13,7 @@ from hgb.datasets.content import TRAIN, Content
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split
 from hgb.datasets.importing.leaks import NODES_COMPARED
+from hgb.datasets.importing.spellings import blanked
 from hgb.tables.column import Column
 from hgb.tables.numbers import read_numbers, refuse_mixed_marks
 from hgb.tasks import NodeRegression
@@ -35,6 +36,7 @@ def value_content(
     `nodes` ascend, and `labels` and `when`, the split's column, have a cell for each. `inputs` are the
     numeric feature columns, with a cell for each node of the type.
     """
+    labels = blanked(labels)
     refuse_mixed_marks([labels, *inputs])
     values = read_numbers(labels) + 0.0  # -0.0 would have a fingerprint of its own
     labels.refuse(np.abs(values) >= LARGEST_VALUE, "{cell} is too large. Give the target in a larger unit.")
@@ -53,7 +55,7 @@ def value_content(
 def as_flat(values: Any) -> Any:
     """Return a graph's targets as a flat sequence. OGB gives them as [nodes, 1]."""
     try:
-        array = np.asanyarray(values)  # which keeps a mask
+        array = values.toarray() if sparse.issparse(values) else np.asanyarray(values)  # which keeps a mask
     except (ValueError, TypeError, RuntimeError) as error:
         raise HGBError(f"The labels do not form an array ({error}). Give one number for each node.") from None
     return array[:, 0] if array.shape[1:] == (1,) else array if array.ndim else values

@@ -15,6 +15,7 @@ from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing.description import Split
+from hgb.datasets.importing.spellings import blanked
 from hgb.tables.column import Column, flags, positions_in
 from hgb.tables.dates import read_dates, seconds
 from hgb.tables.numbers import NUMBER, read_numbers
@@ -75,6 +76,7 @@ def drawn_roles(count: int, split: Split, strata: Array | None = None, keep_sing
 
 
 def named_roles(column: Column, split: Split) -> Array:
+    column = blanked(column)
     found = positions_in(pc.utf8_lower(column.text()), pa.array(PARTS, pa.large_string()))
     blank = column.blank()
     column.refuse(blank & (split.blank == "refuse"), BLANK)
@@ -91,6 +93,7 @@ class Clock:
 
     @classmethod
     def of(cls, column: Column, split: Split) -> Self:
+        column = blanked(column)
         first = column.take(np.flatnonzero(~column.blank())[:1])
         if not len(first):
             raise column.error("has no time to split by.")
@@ -101,6 +104,7 @@ class Clock:
 
     def read(self, column: Column) -> Array:
         """NaN where blank."""
+        column = blanked(column)
         times = read_dates(column, self.split.time_format, DATE_FIX) if self.dated else read_numbers(column)
         column.refuse(np.isnan(times) & (self.split.blank == "refuse"), BLANK)
         return times
