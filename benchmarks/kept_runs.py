@@ -44,6 +44,8 @@ class Cell(NamedTuple):
             del used["precision"]
         if not config.validate_every and config.min_epochs == 1:  # the first check then follows an epoch
             del used["min_epochs"]
+        if (used.get("protocol"), used.get("balance")) == ("published", 0):
+            del used["protocol"], used["balance"]
         if self.model == "rgcn" and config.layout == "hgb":
             del used["layout"]
         text = json.dumps([self.model, self.dataset, used, self.tested], sort_keys=True)

@@ -84,7 +84,7 @@ def conditional_defaults(spec: ModelSpec, task: Task | type[Task]) -> dict[str, 
     """
     key, found, seen = task_key(spec, task) or "", dict[str, dict[str, Any]](), set[type]()
     descent = (*(spec.encoder.__mro__ if spec.encoder else ()), *head_class(spec, task).__mro__)
-    for own in map(vars, reversed(descent)):
+    for own in [*map(vars, reversed(descent)), {"Config": spec.configs[key]}]:
         defaults, configs = own.get("task_defaults", {}), set(own.get("Config", Training).__mro__) - seen
         seen |= configs
         stated = {*defaults.get(key, ()), *(name for each in configs for name in get_annotations(each))}

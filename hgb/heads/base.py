@@ -57,7 +57,9 @@ class Head(nn.Module):
 
     Config: ClassVar[type[Training]] = Training
     export_options: ClassVar[tuple[str, ...]] = ()
-    _rankings: ClassVar[tuple[str, ...]] = ()  # what `stop_on` may name besides the task's metrics
+    # What `stop_on` may name besides the task's metrics. Losses should fall, and rankings rise.
+    _losses: ClassVar[tuple[str, ...]] = ("loss",)
+    _rankings: ClassVar[tuple[str, ...]] = ()
     task: Any
     decoder: nn.Module
 
@@ -65,7 +67,7 @@ class Head(nn.Module):
         super().__init__()
         self.encoder, self.problem, self.config = encoder, problem, config
         self.task, self.graph, self.batch_size = problem.task, problem.graph, config.batch_size
-        criteria = ["loss", *problem.task.metrics, *self._rankings]
+        criteria = [*self._losses, *problem.task.metrics, *self._rankings]
         self._watched = [
             [require_name("stop_on value", name, criteria) for name in terms.split("+")]
             for terms in config.stop_on.split(",")
@@ -116,6 +118,12 @@ class Head(nn.Module):
             loss = self.loss(self._decoded(embeddings, batch.queries), batch.targets)
             yield Step(loss, nodes, embeddings, plan)
 
+    def calibrate(self) -> None:
+        """Fit on validation whatever turns the trained model's outputs into answers. By default nothing does.
+
+        It is called after training, without gradients, and must leave what it finds in buffers.
+        """
+
     def validation_scores(self) -> dict[str, float]:
         """The task's metrics on the validation part."""
         return self.task.score(self.problem.valid, self.predict(self.problem.valid.queries))
@@ -156,7 +164,7 @@ class Head(nn.Module):
         yield numbered("node", ids[nodes]) | answers
 
     def _cost_sign(self, criterion: str) -> float:
-        if criterion == "loss":
+        if criterion in self._losses:
             return 1
         return -1 if criterion in self._rankings else -self.task.metric(criterion).sign
 
@@ -169,9 +177,11 @@ class Head(nn.Module):
 
     def _validation(self, wanted: set[str]) -> dict[str, float]:
         """The loss and the metrics, as far as they are wanted and finite."""
-        outputs, valid = self._validation_outputs()
+        return self._outputs_scored(*self._validation_outputs(), wanted)
+
+    def _outputs_scored(self, outputs: Tensor, valid: Examples, wanted: set[str]) -> dict[str, float]:
         scores = {"loss": self.loss(outputs, valid.targets).item()}
-        if wanted != {"loss"} and outputs.isfinite().all():
+        if wanted.difference(self._losses) and outputs.isfinite().all():
             scores |= self.task.score(valid, self._decided(outputs))
         return scores
 

@@ -1,21 +1,17 @@
-"""Heads that answer for one node, or one graph, at a time."""
+"""The base of the heads that answer for one node, or one graph, at a time."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from hgb.core.config import Training
 from hgb.core.errors import HGBError
-from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.heads.base import Columns, Head, Request, finite
 from hgb.nn import Encoder
 from hgb.nn.memory import INDEX
-from hgb.tasks import NodeClassification, NodeTask
+from hgb.tasks import NodeTask
 
 
 class NodeHead(Head):
@@ -50,38 +46,3 @@ class NodeHead(Head):
 
     def _columns(self, outputs: Tensor) -> Columns:
         return {"prediction": self._decided(outputs)}
-
-
-class ClassHead(NodeHead):
-    """Classes, under the cross-entropy, or its binary form for each class of a multi-label set."""
-
-    task: NodeClassification
-
-    def loss(self, outputs: Tensor, targets: Array) -> Tensor:
-        answers = torch.tensor(targets, device=outputs.device)
-        if self.task.multi_label:
-            return functional.binary_cross_entropy_with_logits(outputs, answers.to(outputs.dtype))
-        return functional.cross_entropy(outputs, answers.long())
-
-    def _columns(self, outputs: Tensor) -> Columns:
-        task, names = self.task, np.array(self.task.classes, object)
-        chosen = task.classes_of(self._decided(outputs))
-        texts = (
-            np.array(["|".join(names[row]) for row in chosen], object) if task.multi_label else names[chosen]
-        )
-        shares = (outputs.sigmoid() if task.multi_label else outputs.softmax(dim=1)).cpu().numpy()
-        return {"class": texts, **{f"p_{name}": each for name, each in zip(names, shares.T, strict=True)}}
-
-
-class GraphConfig(Training):
-    features: str = "node:zeros"
-
-
-class GraphHead(ClassHead):
-    """Classes of whole graphs.
-
-    By default a graph's own node gets zeros. A one-hot input would let a model learn the training graphs by
-    heart, and give each test graph an untrained vector.
-    """
-
-    Config = GraphConfig

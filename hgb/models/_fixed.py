@@ -25,6 +25,13 @@ class FixedItems(ItemHead):
     Config = Recommending
 
 
+# For a floor that must keep its own answer, whatever validation would prefer.
+AS_GIVEN = {
+    task: {"protocol": "published", "balance": 0.0}
+    for task in ("node_classification", "graph_classification")
+}
+
+
 class FixedRows(Encoder):
     """A given row for each node: its outputs, or an embedding for `decoder`."""
 

@@ -1,35 +1,24 @@
 """What `linear` and `gbdt` share: from a task to plain learning problems, and from a fit to outputs."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
-from scipy import sparse, special
+from scipy import sparse
 from torch import Tensor
 
-from hgb.core.config import OnlyFor
 from hgb.core.graph import Array
 from hgb.core.space import SHARED, Space
-from hgb.models._neighbourhoods import NeighbourhoodConfig, Neighbourhoods
-from hgb.models._solved import AUTO, Auto, Solver
+from hgb.heads.calibration import prior_logits
+from hgb.models._neighbourhoods import Neighbourhoods
+from hgb.models._solved import AUTO, Solver
 from hgb.nn import Encoder
 from hgb.tasks import NodeClassification, NodeRegression, NodeTask, Problem
 
 LOSSES = ("squared", "absolute")
-BALANCES = (0.0, 0.5, 1.0)
 UNSEEN = -30.0  # the logit of a class that no training node has
 ENTRY = 8  # bytes of a sparse matrix's non-zero
-
-Share = Annotated[float, Field(ge=0, le=2)]
-
-
-class TabularConfig(NeighbourhoodConfig):
-    balance: Annotated[Share | Auto, OnlyFor("node_classification")] = Field(
-        AUTO,
-        description="0 keeps the classes' frequencies, 1 evens them; or auto",
-    )
 
 
 class Target(NamedTuple):
@@ -43,13 +32,12 @@ class Target(NamedTuple):
 class Tabular(Encoder):
     """A model of the rows of `Neighbourhoods`. A subclass writes `learn` and `scores`.
 
-    Its outputs are logits, or the target in the unit of `NodeRegression.scaling`. Classes are balanced after
-    the fit: a share of the log of their training frequency is taken off their logits, which gives the
-    probabilities under more equal frequencies. The share is the smallest that validates best.
+    Its outputs are logits, or the target in the unit of `NodeRegression.scaling`.
     """
 
     Recipe = Solver
     tasks = ("node_classification", "node_regression")
+    task_defaults = {"node_classification": {"balance": AUTO}}  # on registered sets too: they have no paper
     space: ClassVar[Space] = {
         **dict.fromkeys(SHARED.keys() - {"features"}, ()),
         "id_hops": (0, 1, 2),
@@ -66,7 +54,7 @@ class Tabular(Encoder):
         self.config, self.width = config, problem.task.output_width(0)
         self.first_node = problem.graph.offsets[problem.task.target]
         self.inputs = Neighbourhoods(problem.graph, problem.task.target, config)
-        self.register_buffer("offset", torch.zeros(self.width))
+        self.register_buffer("offset", torch.zeros(self.width))  # of classes with nothing to learn
         self.chosen: dict[str, Any] = {}
 
     def learn(self, problem: Problem, targets: list[Target]) -> None:
@@ -78,14 +66,11 @@ class Tabular(Encoder):
         raise NotImplementedError
 
     def solve(self, problem: Problem) -> None:
-        task, valid = problem.task, problem.valid
         self.learn(problem, list(_targets(problem)))
-        if isinstance(task, NodeClassification):
-            raw, (fixed, priors) = self.outputs(valid.queries), _priors(task, problem.train.targets)
-            shares = BALANCES if self.config.balance == AUTO else [self.config.balance]
-            merits = [task.score(valid, task.decide(raw + fixed - share * priors)) for share in shares]
-            self.chosen["balance"] = share = shares[np.argmax([each[task.metrics[0]] for each in merits])]
-            self.get_buffer("offset").copy_(torch.from_numpy(fixed - share * priors))
+        if isinstance(task := problem.task, NodeClassification):
+            prior, is_learnt = prior_logits(task, problem.train.targets)
+            fixed = np.where(is_learnt, 0, prior if task.multi_label else UNSEEN)
+            self.get_buffer("offset").copy_(torch.from_numpy(fixed))
 
     def outputs(self, nodes: Array) -> Array:
         """The raw scores of nodes, by id within their type. They are 0 until there is a fit."""
@@ -114,13 +99,3 @@ def _targets(problem: Problem) -> Iterator[Target]:
         # Two classes have one score, the second's logit over the first's.
         known = np.where(np.isin(valid, seen), np.searchsorted(seen, valid), -1)
         yield Target(seen[1:] if len(seen) == 2 else seen, np.searchsorted(seen, train), known)
-
-
-def _priors(task: NodeClassification, targets: Array) -> tuple[Array, Array]:
-    """The logits of the classes that nothing could be learnt of, and the others' logits without any input."""
-    counts = task.label_matrix(targets).sum(axis=0, dtype=np.float64)
-    shares = (counts + 0.5) / (len(targets) + 1)
-    if task.multi_label:
-        is_learnt = (counts > 0) & (counts < len(targets))
-        return special.logit(shares) * ~is_learnt, special.logit(shares) * is_learnt
-    return UNSEEN * (counts == 0), np.log(shares) * (counts > 0)

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array
-from hgb.models._neighbourhoods import Block
+from hgb.models._neighbourhoods import Block, NeighbourhoodConfig
 from hgb.models._solved import Arrays, run_threads
-from hgb.models._tabular import ENTRY, LOSSES, Tabular, TabularConfig, Target
+from hgb.models._tabular import ENTRY, LOSSES, Tabular, Target
 from hgb.models._trees import Forest
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, Problem
@@ -23,7 +23,7 @@ MOST_COLUMNS = 1024  # for the trees
 FEWEST_COLUMNS = 16  # for a split, which in a narrow table could else draw only constant ones
 
 
-class GBDTConfig(TabularConfig):
+class GBDTConfig(NeighbourhoodConfig):
     epochs: int = Field(300, ge=1, le=10_000, description="most rounds of boosting")
     patience: int = Field(20, ge=1, description="rounds without a lower validation loss before stopping")
     shrinkage: float = Field(0.1, gt=0, le=1, description="share of each tree that is added")

@@ -79,7 +79,7 @@ class GTN(Encoder):
     Config = GTNConfig
     Recipe = SelectorRecipe
     tasks = NODE_TASKS
-    task_defaults = {"node_classification": {"stop_on": "macro_f1"}}
+    task_defaults = {"node_classification if protocol=published": {"stop_on": "macro_f1"}}
     space = {"layers": (1, 2, 3), "hidden": (32, 64, 128), "channels": (1, 2, 4)}
     presets = {
         "DBLP": {"features": "paper,term,venue:onehot"},

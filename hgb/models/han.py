@@ -131,7 +131,7 @@ class HAN(Encoder):
     Config = HANConfig
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        "node_classification": {"stop_on": "loss,micro_f1"},
+        "node_classification if protocol=published": {"stop_on": "loss,micro_f1"},
         # Weight decay would shrink one-hot inputs to nothing.
         **link_defaults(
             HANConfig,

@@ -134,7 +134,7 @@ class HetSANN(Encoder):
     Config = HetSANNConfig
     Recipe = CycleLosses
     tasks = NODE_TASKS
-    task_defaults = {"node_classification": {"stop_on": "loss,micro_f1"}}
+    task_defaults = {"node_classification if protocol=published": {"stop_on": "loss,micro_f1"}}
     space = {"layers": (1, 2, 3), "hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         "ACM": {"features": "paper:onehot", "layers": 2, "heads": 8, "lr": 1e-3},

@@ -12,9 +12,9 @@ from scipy import sparse, special
 
 from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array, Graph
-from hgb.models._neighbourhoods import DEGREES, IDS
+from hgb.models._neighbourhoods import DEGREES, IDS, NeighbourhoodConfig
 from hgb.models._solved import AUTO, Arrays, Auto, climb, run_threads
-from hgb.models._tabular import ENTRY, LOSSES, Tabular, TabularConfig, Target
+from hgb.models._tabular import ENTRY, LOSSES, Tabular, Target
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, NodeTask, Problem
 
@@ -25,7 +25,7 @@ WEIGHTS = ((1.0, 1.0), (0.1, 1.0), (1.0, 0.0))
 FLOOR_OUTPUTS, FLOOR_EDGES = 250_000, 10_000_000
 
 
-class LinearConfig(TabularConfig):
+class LinearConfig(NeighbourhoodConfig):
     penalty: Annotated[float, Field(gt=0)] | Auto = Field(
         AUTO, description="of half the squared weights; auto lets validation choose"
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hgb.core.config import Training
-from hgb.models._fixed import FixedRows
+from hgb.models._fixed import AS_GIVEN, FixedRows
 from hgb.tasks import NodeClassification, Problem
 
 
@@ -14,6 +14,7 @@ class Majority(FixedRows):
     """
 
     tasks = ("node_classification", "graph_classification")
+    task_defaults = AS_GIVEN
 
     def __init__(self, problem: Problem, config: Training) -> None:
         assert isinstance(problem.task, NodeClassification)

@@ -3,7 +3,7 @@
 import torch
 
 from hgb.core.config import Training
-from hgb.models._fixed import FixedRows
+from hgb.models._fixed import AS_GIVEN, FixedRows
 from hgb.tasks import BUILT_IN, NodeClassification, NodeRegression, Problem
 
 WIDTH = 64  # of the random embeddings, which give a pair the same score whenever it is asked about
@@ -17,6 +17,7 @@ class Random(FixedRows):
 
     tasks = tuple(BUILT_IN)
     inductive = False  # its rows are drawn by position
+    task_defaults = AS_GIVEN
 
     def __init__(self, problem: Problem, config: Training) -> None:
         task, nodes = problem.task, problem.graph.total_nodes

@@ -163,7 +163,7 @@ class RGCN(LayeredEncoder):
     Recipe = LinkPenalty
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        "node_classification": {"stop_on": "micro_f1"},
+        "node_classification if protocol=published": {"stop_on": "micro_f1"},
         **link_defaults(
             RGCNConfig,
             {

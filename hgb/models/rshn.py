@@ -59,7 +59,7 @@ class RSHN(BlockEncoder):
 
     Config = RSHNConfig
     tasks = NODE_TASKS
-    task_defaults = {"node_classification": {"stop_on": "micro_f1"}}
+    task_defaults = {"node_classification if protocol=published": {"stop_on": "micro_f1"}}
     space = {"layers": (1, 2, 3), "hidden": (16, 32, 64), "dropout": DROPOUTS}
     presets = {
         # On these three, the features are those that validate best. HGB's command has none on any.

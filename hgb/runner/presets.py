@@ -18,6 +18,9 @@ from hgb.datasets.releases import with_content
 
 Preset = Mapping[str, Any]
 
+# Every model gets these on a registered set, so that its scores compare with published ones.
+AS_PUBLISHED = {"protocol": "published"}
+
 
 def preset_of(spec: ModelSpec, data: Dataset, settings: Preset | None = None) -> Preset | None:
     """The dataset's preset, followed by those whose conditions hold with these `settings`.
@@ -26,15 +29,15 @@ def preset_of(spec: ModelSpec, data: Dataset, settings: Preset | None = None) ->
     """
     kind, by_dataset = config_class(spec, data.task), presets_by_dataset(spec, data.name)
     found = None if find_name(data.name, registry()) else by_dataset.get(canonical(data.name))
-    official = registry()[data.official_name] if data.official_name else with_content(data.fingerprint)
-    if official and not found:
+    if (official := _official(data)) and not found:
         found = [
             (conditions, _in_own_names(each, kind, official, data.graph))
             for conditions, each in by_dataset.get(canonical(official.name), ())
         ]
     always = [each for conditions, each in found or () if not conditions]
+    start = [_protocol(kind, data), *always]
     applied = always + [
-        each for conditions, each in found or () if conditions and _hold(conditions, kind, always, settings)
+        each for conditions, each in found or () if conditions and _hold(conditions, kind, start, settings)
     ]
     return {key: value for each in applied for key, value in each.items()} if applied else None
 
@@ -60,11 +63,20 @@ def values_that_follow(spec: ModelSpec, data: Dataset, start: Preset, chosen: Pr
 
 def _with_defaults(spec: ModelSpec, data: Dataset, preset: Preset, settings: Preset) -> dict[str, Any]:
     kind, values = config_class(spec, data.task), dict[str, Any]()
+    preset = {**_protocol(kind, data), **preset}
     for key, defaults in conditional_defaults(spec, data.task).items():
         conditions = preset_key(key)[1]
         if conditions.keys() <= kind.model_fields.keys() and _hold(conditions, kind, [preset], settings):
             values |= defaults
     return {**values, **preset}
+
+
+def _official(data: Dataset) -> DatasetSpec | None:
+    return registry()[data.official_name] if data.official_name else with_content(data.fingerprint)
+
+
+def _protocol(kind: type[Training], data: Dataset) -> Preset:
+    return {key: value for key, value in AS_PUBLISHED.items() if key in kind.model_fields and _official(data)}
 
 
 def presets_by_dataset(spec: ModelSpec, *folders: str) -> dict[str, list[tuple[Preset, Preset]]]:

@@ -22,7 +22,7 @@ from hgb.training.restore import Saved, UnfitWeightsError, restore
 FORMAT_VERSION = 2  # version 1 has no checksums
 
 # What a model was trained with, if its file is older than the setting.
-BEFORE_THE_SETTING = {"loss": "bce"}
+BEFORE_THE_SETTING = {"loss": "bce", "protocol": "published", "balance": 0}
 
 
 class Header(BaseModel):

@@ -89,6 +89,10 @@ class Predictor:
         with self.evaluating() as model:
             return model.predict(queries)
 
+    def calibrate(self) -> None:
+        with self.evaluating() as model:
+            model.calibrate()
+
     def validation_scores(self) -> dict[str, float]:
         with self.evaluating() as model:
             return model.validation_scores()
@@ -141,6 +145,7 @@ def fit(
         with reusing_memory(), use_precision(config.precision):
             history = train(recipe, f"{spec.name}, seed {seed}", watch, share)
     predictor = Predictor(model, hardware, seed, uses_labels(model.encoder, problem, shown))
+    predictor.calibrate()
     return predictor, history
 
 

@@ -47,6 +47,7 @@ def run_trial(
             for _ in range(due.count(progress.history.epochs)):
                 best = checks[-1] if checks else None  # None while it has only diverged
                 with suppress(HGBError):  # it has diverged; the loop falls back on its best weights
+                    predictor.calibrate()
                     now = predictor.validation_scores()[metric.name]
                     best = now if best is None or metric.sign * (now - best) > 0 else best
                 checks.append(best)

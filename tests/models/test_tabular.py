@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from click.testing import CliRunner
 from scipy import sparse, special
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -179,7 +178,7 @@ def test_two_classes_get_calibrated_logits_and_a_rare_one_is_balanced(name):
     )
     plain, chosen = (fitted(name, problem, balance=each) for each in (0, "auto"))
     assert np.abs(plain.model(np.arange(600)).softmax(dim=1)[:, 1].numpy() - chances).mean() < 0.06
-    assert chosen.model.encoder.report()["chosen"]["balance"] > 0
+    assert chosen.model.calibration.balance > 0
     assert chosen.validation_scores()["macro_f1"] > plain.validation_scores()["macro_f1"]
 
 
@@ -200,15 +199,13 @@ def test_a_class_that_training_lacks_is_never_predicted(name, multi_label):
 def test_a_saved_model_answers_without_fitting_again(name, tmp_path, monkeypatch):
     result = hgb.run(name, "demo", out=tmp_path)
     run = result["runs"][0]
-    assert not result["uses_labels"] and run["parameters"] > 100 and "balance" in run["chosen"]
+    assert not result["uses_labels"] and run["parameters"] > 100 and "loss" in run["chosen"]
     monkeypatch.setattr(Neighbourhoods, "fit", pytest.fail)
-    shares = numbers(predicted(tmp_path, "--all"), "p_")
-    np.testing.assert_allclose(shares.sum(axis=1), 1, atol=1e-4)
-    queries = hgb.load_dataset("demo").queries
-    assert hgb.Evaluator("demo").score(shares.argmax(axis=1)[queries]) == run["test"]
-    assert torch.equal(
-        hgb.load_model(tmp_path)(queries).argmax(dim=1), torch.tensor(shares[queries].argmax(1))
-    )
+    rows, data = predicted(tmp_path, "--all"), hgb.load_dataset("demo")
+    np.testing.assert_allclose(numbers(rows, "p_").sum(axis=1), 1, atol=1e-4)
+    classes = np.array([data.task.classes.index(row["class"]) for row in rows])[data.queries]
+    assert hgb.Evaluator("demo").score(classes) == run["test"]
+    assert np.array_equal(hgb.load_model(tmp_path).predict(data.queries), classes)
 
 
 @pytest.mark.parametrize("name", sorted(SOLVED))

@@ -73,8 +73,8 @@ def test_the_classes_are_those_that_the_run_was_scored_on(tmp_path, monkeypatch,
         scored = {node: [data.task.classes[int(c)] for c in ids.split(",") if c] for node, _, _, ids in lines}
         assert {row["id"]: row["class"] for row in rows} == {k: "|".join(v) for k, v in scored.items()}
         shares = numbers(rows, "p_")
-        chosen = shares > 0.5 if multi_label else shares == shares.max(axis=1, keepdims=True)
-        assert ["|".join(np.array(data.task.classes)[row]) for row in chosen] == column(rows, "class")
+        logits = hgb.load_model(tmp_path / "run", seed).calibrated_logits(np.sort(data.queries)).detach()
+        np.testing.assert_allclose(shares, logits.sigmoid() if multi_label else logits.exp(), atol=1e-6)
         assert np.allclose(shares.sum(axis=1), 1, atol=1e-5) != multi_label
     assert rows != predicted(tmp_path / "run")
 

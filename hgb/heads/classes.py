@@ -1,0 +1,168 @@
+"""Classes of nodes and of graphs: their loss, their probabilities and the decision between them."""
+
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from hgb.core.config import Listed, Training
+from hgb.core.graph import Array
+from hgb.core.problem import Examples, Problem
+from hgb.heads.base import Columns, finite
+from hgb.heads.calibration import (
+    Calibration,
+    best_share,
+    class_counts,
+    fit_temperature,
+    prior_logits,
+    with_drawn_labels,
+)
+from hgb.heads.nodes import NodeHead
+from hgb.nn import Encoder
+from hgb.tasks import NodeClassification
+
+BALANCED_LOSS = "balanced_loss"
+BALANCES = {"published": (0.0, 0.5, 1.0), "validated": (0.0, 0.25, 0.5, 0.75, 1.0)}
+FEW = 5  # validation nodes. A class with fewer weighs less than the others, or its noise would stop training.
+
+Balance = Annotated[float, Field(ge=0, le=2)] | Literal["auto"]
+
+
+class ClassConfig(Training):
+    stop_on: Listed = BALANCED_LOSS
+    protocol: Literal["validated", "published"] = Field(
+        "validated",
+        description="classes from the calibrated logits, or the model's own (published, on registered sets)",
+    )
+    balance: Balance = Field(
+        "auto", description="share of the log prior taken off for the class: 0 none, 1 all; or auto"
+    )
+
+
+class ClassHead(NodeHead):
+    """Classes, under the cross-entropy, or its binary form for each class of a multi-label set.
+
+    `forward` gives the model's own logits. After training, `calibrate` fits on validation how those become
+    probabilities and classes, which is saved with the model.
+    """
+
+    Config: ClassVar[type[Training]] = ClassConfig
+    task_defaults = {
+        f"{task} if protocol=published": {"stop_on": "loss", "balance": 0.0}
+        for task in ("node_classification", "graph_classification")
+    }
+    _losses = ("loss", BALANCED_LOSS)
+    task: NodeClassification
+
+    def __init__(self, encoder: Encoder, problem: Problem, config: Any) -> None:
+        super().__init__(encoder, problem, config)
+        self.calibration = Calibration(len(self.task.classes))
+
+    def loss(self, outputs: Tensor, targets: Array) -> Tensor:
+        answers = torch.tensor(targets, device=outputs.device)
+        if self.task.multi_label:
+            return functional.binary_cross_entropy_with_logits(outputs, answers.to(outputs.dtype))
+        return functional.cross_entropy(outputs, answers.long())
+
+    def calibrate(self) -> None:
+        self._calibrate(self(self.problem.valid.queries))
+
+    def calibrated_logits(self, queries: Array) -> Tensor:
+        """Logits `[queries, classes]` of the calibrated probabilities, at the data's own frequencies.
+
+        They are log-probabilities, or on a multi-label set each class's log-odds.
+
+        Args:
+            queries: Nodes by id within the target type.
+        """
+        logits = self.calibration(finite(self(queries)))
+        return logits if self.task.multi_label else logits.log_softmax(dim=1)
+
+    def _calibrate(self, outputs: Tensor) -> None:
+        if not outputs.isfinite().all():  # predicting will say so
+            return
+        task, truth, known = self.task, self.problem.valid, self.problem.train.targets
+        logits, (protocol, balance) = outputs.detach().cpu().numpy(), self._rule
+        scale, bias = fit_temperature(task, logits, truth.targets, known)
+        self.calibration.store(scale=scale, bias=bias)
+        if protocol == "published":
+            scale, bias = 1.0, np.zeros_like(bias)
+        prior = np.multiply(*prior_logits(task, known))
+        if balance == "auto":
+            judged = scale * logits + bias, truth
+            judged = judged if protocol == "published" else with_drawn_labels(task, *judged)
+            balance = best_share(task, *judged, prior, BALANCES[protocol])
+        # A scale changes no class, so the decision needs only an offset to the model's own logits.
+        offset = (bias - balance * prior) / scale
+        self.calibration.store(balance=balance, offset=offset)
+
+    @property
+    def _rule(self) -> tuple[str, Any]:
+        """A head with a `Config` of its own may lack the settings, and then takes the highest logit."""
+        return getattr(self.config, "protocol", "published"), getattr(self.config, "balance", 0)
+
+    def _outputs_scored(self, outputs: Tensor, valid: Examples, wanted: set[str]) -> dict[str, float]:
+        if wanted.difference(self._losses) and self._rule != ("published", 0):
+            self._calibrate(outputs)  # a metric judges the decision that the model would end with
+        scores = super()._outputs_scored(outputs, valid, wanted)
+        if BALANCED_LOSS in wanted:
+            scores[BALANCED_LOSS] = self._balanced_loss(outputs, valid.targets).item()
+        return scores
+
+    def _balanced_loss(self, outputs: Tensor, targets: Array) -> Tensor:
+        """The cross-entropy if each class had its weight, of logits that are shifted to those frequencies.
+
+        Like the loss, it is lowest for the true probabilities. It equals the loss if the classes are even.
+        """
+        weights, answers = self._class_weights.to(outputs), torch.tensor(targets, device=outputs.device)
+        if not self.task.multi_label:
+            return functional.cross_entropy(outputs + weights.log(), answers.long(), weights)
+        without, with_it = weights
+        each = torch.where(answers, with_it, without)
+        shifted = outputs + (with_it / without).log()
+        return functional.binary_cross_entropy_with_logits(shifted, answers.to(outputs), each / each.mean(0))
+
+    @cached_property
+    def _class_weights(self) -> Tensor:
+        """`[classes]`, or on a multi-label set `[2, classes]`: of the nodes without a class and with it."""
+        train = self.problem.train
+        shares = class_counts(self.task, train.targets) / len(train)
+        shares = np.stack([1 - shares, shares]) if self.task.multi_label else shares
+        return torch.from_numpy(1 / (shares * len(self.problem.valid) + FEW))
+
+    def _decided(self, outputs: Tensor) -> Array:
+        return super()._decided(outputs + self.calibration.offset)
+
+    def _report(self) -> dict[str, Any]:
+        fitted = {
+            "temperature": 1 / self.calibration.scale.item(),
+            "balance": self.calibration.balance.item(),
+        }
+        return super()._report() | {"calibration": {key: float(f"{x:.4g}") for key, x in fitted.items()}}
+
+    def _columns(self, outputs: Tensor) -> Columns:
+        task, names = self.task, np.array(self.task.classes, object)
+        chosen, logits = task.classes_of(self._decided(outputs)), self.calibration(outputs)
+        texts = (
+            np.array(["|".join(names[row]) for row in chosen], object) if task.multi_label else names[chosen]
+        )
+        shares = (logits.sigmoid() if task.multi_label else logits.softmax(dim=1)).cpu().numpy()
+        return {"class": texts, **{f"p_{name}": each for name, each in zip(names, shares.T, strict=True)}}
+
+
+class GraphConfig(ClassConfig):
+    features: str = "node:zeros"
+
+
+class GraphHead(ClassHead):
+    """Classes of whole graphs.
+
+    By default a graph's own node gets zeros. A one-hot input would let a model learn the training graphs by
+    heart, and give each test graph an untrained vector.
+    """
+
+    Config = GraphConfig
