@@ -10,6 +10,8 @@ import hgb
 class DGLSage(hgb.Encoder):
     """GraphSAGE in DGL, with a layer for each relation."""
 
+    inductive = True  # its weights also serve a graph with new nodes and edges
+
     class Config(hgb.Training):
         lr: float = 0.01
         hidden: int = 32

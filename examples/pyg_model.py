@@ -10,6 +10,8 @@ import hgb
 class PyGSage(hgb.Encoder):
     """GraphSAGE in PyG, with a layer for each relation."""
 
+    inductive = True  # its weights also serve a graph with new nodes and edges
+
     class Config(hgb.Training):
         lr: float = 0.01
         hidden: int = 32

@@ -10,6 +10,8 @@ import hgb
 class MeanNet(hgb.Encoder):
     """Each node joins its own state with the mean of its neighbours'."""
 
+    inductive = True  # its weights also serve a graph with new nodes and edges
+
     class Config(hgb.Training):
         lr: float = 0.01
         hidden: int = 32

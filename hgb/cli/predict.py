@@ -26,7 +26,11 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--relation", help="Only this one of the predicted relations.")
 @click.option("--embeddings", metavar="TYPE", help="Write this node type's embeddings instead.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Which of the run's models.")
-@click.option("--dataset", help="Where the run's dataset is, if it has moved.")
+@click.option(
+    "--dataset",
+    help="Newer tables (a .yaml description), NAME@REVISION, or where the dataset has moved to. "
+    "[default: its latest import]",
+)
 @click.option("--model", metavar="FILE.py:NAME", help="Your own model's code, if it has moved or changed.")
 @hardware_options
 def predict(

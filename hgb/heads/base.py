@@ -29,6 +29,7 @@ class Request(NamedTuple):
         known: Gives the graph with every link that the user knows of.
         queries: The dataset's test items.
         options: The options that the user gave, out of the head's `export_options`.
+        absent: Gives the positions within a node type that newer data lacks. They are not to be suggested.
     """
 
     ids: Callable[[str], Array]
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     known: Callable[[], Graph]
     queries: Array
     options: dict[str, Any]
+    absent: Callable[[str], Array]
 
 
 class Head(nn.Module):
@@ -51,6 +53,7 @@ class Head(nn.Module):
 
     Attributes:
         graph: The problem's graph.
+        node_ids: For a model from `hgb.load_model`, each type's ids as text, by position in `graph`.
         Config: The settings that the task adds, or gives other defaults.
         export_options: The options of `hgb predict` that `export` takes.
     """
@@ -62,6 +65,7 @@ class Head(nn.Module):
     _rankings: ClassVar[tuple[str, ...]] = ()
     task: Any
     decoder: nn.Module
+    node_ids: dict[str, Array]
 
     def __init__(self, encoder: Encoder, problem: Problem, config: Any) -> None:
         super().__init__()

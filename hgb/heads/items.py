@@ -119,8 +119,9 @@ class ItemHead(Head):
         relation, graph = self.task.relation, request.known()
         known = self.task.matrix(graph, Examples(*graph.edges[relation]))
         user_ids, item_ids = request.ids(relation.head), request.ids(relation.tail)
+        absent = np.isin(np.arange(len(self.items)), request.absent(relation.tail))
         count = min(request.options.get("top", DEFAULT_TOP), len(self.items))
-        for users, items, scores in self._ranked(request.chosen(relation.head), known, count):
+        for users, items, scores in self._ranked(request.chosen(relation.head), known, count, absent):
             rows, ranks = np.nonzero(items != NO_ITEM)
             ranked = {"user": user_ids[users[rows]], "rank": ranks + 1, "item": item_ids[items[rows, ranks]]}
             yield ranked | {"score": scores[rows, ranks]}
@@ -132,10 +133,15 @@ class ItemHead(Head):
             return {}
         return scores | ({"loss": self._validation_loss()} if "loss" in wanted else {})
 
-    def _ranked(self, users: Array, barred: sparse.csr_array, count: int) -> Iterator[tuple[Array, ...]]:
+    def _ranked(
+        self, users: Array, barred: sparse.csr_array, count: int, absent: Array | None = None
+    ) -> Iterator[tuple[Array, ...]]:
         """Some of the users at a time, with their best items and those items' scores."""
         for some, scores in self._scored(users):
-            items = best_columns(scores, barred[some], self.precedence, count)
+            own = barred[some]
+            if absent is not None and absent.any():
+                own = own + sparse.csr_array(absent[None])[np.zeros(len(some), int)]
+            items = best_columns(scores, own, self.precedence, count)
             if items is None:
                 raise HGBError(NOT_FINITE)
             yield some, items, np.take_along_axis(scores, items, axis=1)

@@ -206,7 +206,9 @@ class LinkHead(Head):
             step = max(SCORES_PER_PIECE // len(tail_ids), 1)
             for heads in np.split(wanted, range(step, len(wanted), step)):
                 scores = finite(torch.as_tensor(score(self.task.relations.index(relation), heads))).float()
-                scores.numpy()[known[heads].nonzero()] = -np.inf
+                scores.numpy()[known[heads].nonzero()] = scores.numpy()[
+                    :, request.absent(relation.tail)
+                ] = -np.inf
                 best = scores.topk(min(request.options.get("top", DEFAULT_TOP), len(tail_ids)))
                 rows, ranks = np.nonzero(best.values.numpy() > -np.inf)
                 yield {

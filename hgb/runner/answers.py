@@ -2,8 +2,8 @@
 
 import csv
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,7 +21,10 @@ from hgb.heads import Head, Request
 from hgb.heads.base import Columns, finite, numbered
 from hgb.loading import Model
 from hgb.nn import BlockEncoder
-from hgb.runner.reopen import reopened
+from hgb.runner.newer_data import Data, naming_the_way_back
+from hgb.runner.reopen import OpenRun, opened
+from hgb.training.fit import Predictor
+from hgb.training.restore import NotInductiveError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +43,7 @@ class GivenId(NamedTuple):
 def predict(
     run: str | PathLike[str],
     *,
-    dataset: str | PathLike[str] | Dataset | None = None,
+    dataset: Data | None = None,
     seed: int = 0,
     ids: Iterable[object] | None = None,
     all: bool = False,
@@ -57,7 +60,9 @@ def predict(
 
     Args:
         run: The folder of a run.
-        dataset: Where the run's dataset is, if it has moved.
+        dataset: The data to answer on: newer tables, as a description file or a dict that may hold
+            DataFrames; an import of the set, as `name` or `name@revision`; or where the run's dataset has
+            moved to. The default is the latest import.
         seed: Which of the run's models.
         ids: Only these nodes, or heads, by the dataset's own ids.
         all: Whether to answer for the labelled nodes too.
@@ -89,15 +94,47 @@ def answers(run: str | PathLike[str], embeddings: str | None, **arguments: Any) 
         raise HGBError("Give either --all or some ids, not both.")
     if options.get("top", 1) < 1:
         raise HGBError(f"--top must be at least 1, not {options['top']}.")
-    with reopened(run, **arguments) as (data, trained), trained.evaluating() as model:
-        chosen = partial(_positions, data, options.get("ids", ()))
-        taken, what = model.export_options, data.task.name.replace("_", " ")
-        if embeddings is not None:
-            taken, what = ("ids", "all"), "embeddings"
-        for option in sorted(options.keys() - {*taken}):
-            raise HGBError(f"--{option} does not apply to {what}. Leave it out.")
-        request = Request(data.node_ids, chosen, lambda: _known_graph(data), data.queries, options)
-        yield from model.export(request) if embeddings is None else [_embeddings(model, embeddings, request)]
+    with opened(run, **arguments, takes="latest") as found:
+        trained, known = _best_informed(found)
+        with trained.evaluating() as model:
+            taken, what = model.export_options, found.data.task.name.replace("_", " ")
+            if embeddings is not None:
+                taken, what = ("ids", "all"), "embeddings"
+            for option in sorted(options.keys() - {*taken}):
+                raise HGBError(f"--{option} does not apply to {what}. Leave it out.")
+            if found.grown and "ids" not in taken:
+                with naming_the_way_back(found.data):
+                    raise HGBError(f"A model of {what} answers only its test items, and newer data has none.")
+            chosen = partial(_chosen, found, options.get("ids", ()))
+            request = Request(found.node_ids, chosen, known, found.data.queries, options, found.absent)
+            yield from (
+                model.export(request) if embeddings is None else [_embeddings(model, embeddings, request)]
+            )
+
+
+def _best_informed(found: OpenRun) -> tuple[Predictor, Callable[[], Graph]]:
+    """The model on all the edges that it can take, and what gives the graph of all the known ones."""
+    if grown := found.grown:
+        return found.on_newer_data(), lambda: grown.graph
+    known = cache(partial(_known_graph, found.data))
+    if found.data.task.suggests_links:
+        try:
+            return found.load(known()), known
+        except NotInductiveError as error:
+            log.warning("Suggesting from the training links alone, without the held-out ones: %s", error)
+    return found.load(None), known
+
+
+def _chosen(found: OpenRun, given: Sequence[GivenId], node_type: str) -> Array:
+    """Within the type, in the order given and without repeats. Without ids, those of all its nodes."""
+    ids, absent = found.node_ids(node_type), found.absent(node_type)
+    if not given:
+        return np.setdiff1d(np.arange(len(ids)), absent)
+    nodes = _positions(ids.tolist(), given, node_type)
+    for node in nodes[np.isin(nodes, absent)]:
+        with naming_the_way_back(found.data):
+            raise HGBError(f"The newer data no longer has the {node_type} {quoted(ids[node])}.")
+    return nodes
 
 
 def _embeddings(model: Head, node_type: str, request: Request) -> Columns:
@@ -131,11 +168,7 @@ def read_ids(path: Path) -> list[GivenId]:
     return ids
 
 
-def _positions(data: Dataset, given: Sequence[GivenId], node_type: str) -> Array:
-    """Within the type, in the order given and without repeats. Without ids, those of all its nodes."""
-    if not given:
-        return np.arange(data.graph.num_nodes[node_type])
-    ids = data.node_ids(node_type).tolist()
+def _positions(ids: list[str], given: Sequence[GivenId], node_type: str) -> Array:
     known = {text: position for position, text in enumerate(ids)}
     found = []
     for each in given:

@@ -3,37 +3,64 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Graph
 from hgb.core.outputs import settled, verified
 from hgb.core.process import restoring_process
 from hgb.core.result import RESULT
 from hgb.core.spec import ModelSpec
 from hgb.datasets import Dataset, load_dataset
+from hgb.datasets.imported import find_revision, kept_revisions
 from hgb.datasets.load import load_revision, split_for_seed
+from hgb.datasets.revision import ImportedSet
 from hgb.heads import Head
 from hgb.loading import Model, find_source, is_model, live_digest, load_spec, open_model, own_spec
 from hgb.loading.inputs import why_stale
 from hgb.runner import saved_model
 from hgb.runner.folder import model_file, read_paths, was_trained_here
+from hgb.runner.newer_data import Data, grown_graph, is_description, naming_the_way_back
 from hgb.runner.saved_model import Header
 from hgb.training.fit import Hardware, Predictor
+
+if TYPE_CHECKING:
+    from hgb.datasets.newer import GrownGraph
 
 log = logging.getLogger(__name__)
 
 MODEL = "--model file.py:NAME"
 
 
+class OpenRun(NamedTuple):
+    data: Dataset  # that the model was trained on
+    grown: "GrownGraph | None"  # the newer data, if it is to answer on any
+    load: Callable[[Graph | None], Predictor]  # onto a grown graph, or that of its training
+
+    def node_ids(self, node_type: str) -> Array:
+        return self.grown.ids[node_type] if self.grown else self.data.node_ids(node_type)
+
+    def absent(self, node_type: str) -> Array:
+        return np.flatnonzero(self.grown.absent[node_type] if self.grown else [])
+
+    def on_newer_data(self) -> Predictor:
+        assert self.grown
+        with naming_the_way_back(self.data):
+            return self.load(self.grown.graph)
+
+
 def load_model(
     run: str | PathLike[str],
     seed: int = 0,
     *,
-    dataset: str | PathLike[str] | Dataset | None = None,
+    dataset: Data | None = None,
     model: Model | None = None,
     backend: str | None = None,
     device: str = "cpu",
@@ -43,29 +70,58 @@ def load_model(
     Args:
         run: The folder that `hgb.run` wrote, or that of one model in a comparison.
         seed: Which of the run's models.
-        dataset: The run's dataset or its place, if it has moved or was given as a loaded dataset.
+        dataset: Newer data, as `hgb.predict` takes it; or the run's own dataset, if it has moved or was given
+            as a loaded dataset. Without newer data, the graph is that of training, with no held-out link.
         model: Your own model, as `hgb.run` takes it. Without it, the model is found only if its code is
             unchanged: in its file, or as a class of the running notebook or script.
         backend: `fused`, `torch` or `dgl`, for building the model.
         device: `cpu`, `cuda` or `cuda:N`.
 
     Returns:
-        The task's `hgb.Head`, a `torch.nn.Module` in evaluation mode. It has the `encoder`, and the `graph`
-        that it was trained on.
+        The task's `hgb.Head`, a `torch.nn.Module` in evaluation mode. It has the `encoder`, its `graph`, and
+        each type's `node_ids` in that graph.
     """
-    with reopened(run, seed, dataset, model, backend, device) as (_, trained):
-        return trained.model.eval()
+    with opened(run, seed, dataset, model, backend, device, takes="newer") as found:
+        head = (found.on_newer_data() if found.grown else found.load(None)).model
+        head.node_ids = {name: found.node_ids(name) for name in head.graph.num_nodes}
+        return head.eval()
 
 
 @contextmanager
 def reopened(
     run: str | PathLike[str], seed: int, dataset: Any, model: Model | None, backend: str | None, device: str
 ) -> Iterator[tuple[Dataset, Predictor]]:
-    """A run's dataset and model. Inside, the model's methods can import from its folder."""
+    """A run's dataset and model, as they were in training."""
+    with opened(run, seed, dataset, model, backend, device, takes="trained") as found:
+        yield found.data, found.load(None)
+
+
+@contextmanager
+def opened(
+    run: str | PathLike[str],
+    seed: int,
+    dataset: Data | None,
+    model: Model | None,
+    backend: str | None,
+    device: str,
+    takes: Literal["trained", "newer", "latest"],
+) -> Iterator[OpenRun]:
+    """Inside, the model's methods can import from its folder.
+
+    `takes` says whether `dataset` may be newer data, and whether it is then the latest import by default.
+    """
     folder, hardware = settled(Path(run)), Hardware.choose(device, backend)
     header = saved_model.read_header(file := _saved_model(folder, seed))
     with restoring_process():
-        data = _same_dataset(header, dataset) if dataset else _recorded_dataset(folder, header)
+        if takes == "latest" and not dataset:
+            data, grown = _with_latest_import(folder, header)
+        elif takes != "trained" and dataset:
+            data, grown = _with_given_data(folder, header, dataset)
+        else:
+            data, grown = (
+                _same_dataset(header, dataset) if dataset else _recorded_dataset(folder, header),
+                None,
+            )
         if header.own_task != saved_model.task_digest(data):
             if not dataset:
                 raise HGBError(
@@ -74,7 +130,33 @@ def reopened(
             log.warning("The task of %s is not the code that trained these weights.", data.name)
         if header.own_task and header.own_code is None:
             _require_same_inputs(folder, header, "--dataset", named=bool(dataset))
-        yield data, saved_model.load_model(file, data, hardware, _own_spec(folder, header, model))
+        spec = _own_spec(folder, header, model)
+        yield OpenRun(data, grown, partial(saved_model.load_model, file, data, hardware, spec))
+
+
+def _with_latest_import(folder: Path, header: Header) -> tuple[Dataset, "GrownGraph | None"]:
+    revision = (
+        None if read_paths(folder).dataset else find_revision(header.dataset, header.dataset_fingerprint)
+    )
+    if revision is None or revision.folder not in kept_revisions(revision.name):
+        return _recorded_dataset(folder, header), None
+    data = load_dataset(revision.place)
+    log.info("%s has been imported again since the model was trained on %s.", data.name, revision.place)
+    with naming_the_way_back(data):
+        return data, grown_graph(data, load_dataset(data.name))
+
+
+def _with_given_data(folder: Path, header: Header, given: Any) -> tuple[Dataset, "GrownGraph | None"]:
+    names = [header.dataset]
+    if not is_description(given):
+        given = given if isinstance(given, Dataset) else load_dataset(given)
+        if given.fingerprint == header.dataset_fingerprint or not isinstance(given.cache, ImportedSet):
+            return _same_dataset(header, given), None
+        names.append(given.name)  # the set may have been renamed
+    revision = next(filter(None, (find_revision(each, header.dataset_fingerprint) for each in names)), None)
+    data = load_dataset(revision.place) if revision else _recorded_dataset(folder, header)
+    with naming_the_way_back(data):
+        return data, grown_graph(data, given)
 
 
 def _require_same_inputs(folder: Path, header: Header, flag: str, named: bool = False) -> None:
@@ -122,7 +204,7 @@ def _same_dataset(header: Header, place: str | PathLike[str] | Dataset) -> Datas
     if data.fingerprint != header.dataset_fingerprint:
         raise HGBError(
             f"{data.title if place is data else place} differs from the data that the model was trained on, "
-            "and weights fit only their own graph. Train again, or use the data as it was, "
+            "which it needs even to answer on newer data. Train again, or use the data as it was, "
             f"with the fingerprint {header.dataset_fingerprint[:16]}."
         )
     return split_for_seed(data, header.split or 0)

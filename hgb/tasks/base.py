@@ -36,6 +36,7 @@ class Task:
         core_metrics: Those that a board entry must have, besides the first. An entry may lack any other,
             so a metric can be added later.
         transductive: Whether test items are made of nodes that training sees, so that one-hot ids can help.
+        suggests_links: Whether `hgb predict` lists new edges, for which the model then reads all known ones.
         prediction_format: The class that reads, writes, checks and packs its predictions.
         format_version: The version of the stored formats that first had it.
     """
@@ -45,6 +46,7 @@ class Task:
     metrics: ClassVar[Any]
     core_metrics: ClassVar[tuple[str, ...]] = ()
     transductive: ClassVar[bool] = True
+    suggests_links: ClassVar[bool] = False
     prediction_format: ClassVar[type[PredictionFormat]] = PredictionFormat
     format_version: ClassVar[int] = 2
     _own_metrics: ClassVar[dict[str, Metric]] = {}

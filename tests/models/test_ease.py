@@ -63,7 +63,8 @@ def test_a_saved_model_scores_with_the_penalty_that_was_chosen(dataset, head, ta
     data = hgb.load_dataset(dataset)
     relation = next(each for each in data.graph.edges if str(each) in penalties)
     assert penalties[str(relation)] != 100  # that of a model that has not chosen
-    scores = dense_scores(dense_links(data.problem(0), relation), penalties[str(relation)])
+    known = data.task.on_graph(data.problem(0), data.graph)  # with the validation links
+    scores = dense_scores(dense_links(known, relation), penalties[str(relation)])
     rows = [
         row for row in predicted(tmp_path, "--top", 2) if row.get("relation", str(relation)) == str(relation)
     ]

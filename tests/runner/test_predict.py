@@ -134,7 +134,7 @@ def test_new_links_are_the_best_that_neither_training_nor_validation_holds(tmp_p
     data, found = hgb.load_dataset("demo-links"), defaultdict(list)
     for row in predicted(tmp_path, "--top", 3):
         found[row["relation"], int(row["head"])].append((int(row["rank"]), int(row["tail"]), row["score"]))
-    model = load_model(tmp_path / "model_1.safetensors", data, Hardware.choose())
+    model = load_model(tmp_path / "model_1.safetensors", data, Hardware.choose(), graph=data.graph)
     for position, relation in enumerate(data.task.relations):
         tails = data.graph.nodes_of(relation.tail)
         pairs = np.array([(position, head, tail) for head in range(300) for tail in range(len(tails))])

@@ -7,11 +7,13 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import hgb
+from hgb.tasks import find_task
 from tests.models.cases import CASES, GRAPHS, ITEMS, LINKS, NODES, VALUES, configured
 from tests.runner.test_predict import STORED, numbers, predicted
 
@@ -24,7 +26,9 @@ BRIEF = {"epochs": 3, "lr": 0.05, "pretrained": False}
 
 
 def answers(folder, task):
-    rows = predicted(folder, "--dataset", DATA[task], "--id", 0, "--id", 3, "--id", 5)
+    # On the graph of training, which suggestions would else extend by the validation links.
+    with patch.object(find_task(task), "suggests_links", False):
+        rows = predicted(folder, "--dataset", DATA[task], "--id", 0, "--id", 3, "--id", 5)
     return numbers(rows, ("p_", "score", "prediction")).ravel().tolist()
 
 

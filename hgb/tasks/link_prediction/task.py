@@ -43,6 +43,7 @@ class LinkPrediction(Task):
     head = "hgb.heads:LinkHead"
     metrics = core_metrics = ("roc_auc", "mrr")
     prediction_format = LinkPredictions
+    suggests_links = True
     format_version = 1
 
     relations: tuple[Relation, ...]

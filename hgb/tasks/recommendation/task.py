@@ -39,6 +39,7 @@ class Recommendation(Task):
     head = "hgb.heads:ItemHead"
     metrics = core_metrics = (f"recall@{CUTOFF}", f"ndcg@{CUTOFF}")
     prediction_format = ItemPredictions
+    suggests_links = True
     format_version = 1
 
     relation: Relation
