@@ -41,4 +41,4 @@ for _ in range(100):
         if loss < best_loss:
             best_loss, predicted = loss, logits(dataset.queries).argmax(dim=1).numpy()
 
-print(hgb.Evaluator(dataset).score(predicted))
+print(hgb.Evaluator(dataset).score(predicted, numbered=True))

@@ -118,13 +118,15 @@ def fetch(names: tuple[str, ...]) -> None:
 
 @datasets.command()
 @click.argument("name", metavar="D")
-def queries(name: str) -> None:
+@click.option("--numbered", is_flag=True, help="Print HGB's rows of numbers, even for an imported set.")
+def queries(name: str, numbered: bool) -> None:
     """Print the test items to predict, without answers.
 
-    Add a tab and the class, value, score or ranked items to each row to get a file for `hgb evaluate`.
+    An imported set's are under your own ids, below a header. Add a tab and the class, value, score or ranked
+    items to each row to get a file for `hgb evaluate`.
     """
-    dataset = _load(name)
-    click.echo("\n".join(dataset.prediction_format.query_rows(dataset.queries)))
+    # As bytes, so that the text is UTF-8 whatever the terminal's encoding.
+    click.echo(_load(name).prediction_format.query_text(numbered).encode(), nl=False)
 
 
 @datasets.command()

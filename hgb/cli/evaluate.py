@@ -11,7 +11,7 @@ HGB_RUNS = 5
 @click.option(
     "--dataset",
     metavar="D",
-    help="A registered name, or a folder or zip. With a submission zip, score only that one.",
+    help="A registered or imported name, or a folder or zip. With a submission zip, score only that one.",
 )
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False)
@@ -20,12 +20,20 @@ def evaluate(dataset: str | None, files: tuple[str, ...]) -> None:
     """Score prediction files, one per run, or a zip of <dataset>_<run>.txt files, and print JSON.
 
     \b
-    A file has one tab-separated row per test item, or is CSV with a header:
-      nodes: id, name (may be empty), type, class (multi-label: a comma list),
-             and with two classes, optionally the positive one's score
-      values: id, name (may be empty), type, value
+    A table with a header, such as that of `hgb predict`, has your own ids and class names:
+      classes: id, class (multi-label: joined by |), and with two classes, optionally score
+      values: id, value
+      links: head, tail, score, and with several targets, relation
+      items: user, rank, item
+
+    \b
+    A file without a header has HGB's numbers, with tabs between them:
+      nodes: id, name (may be empty), type, then the class or value as above
       links: head, tail, relation, score
       items: user, then 20 items, best first
+
+    A table may have the numbers too. If a column could hold either, its title must say which: own_id or
+    hgb_id, own_class or hgb_class, and so on.
     """
     from hgb.evaluation import Evaluator
     from hgb.evaluation.submission import evaluate_submission

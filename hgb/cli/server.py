@@ -37,8 +37,16 @@ def db_option(exists: bool) -> Callable[[Command], Command]:
 )
 @click.option("--quota", type=click.IntRange(1), default=10, show_default=True, help="Per token and day.")
 @click.option("--max-mb", type=click.IntRange(1), default=50, show_default=True, help="Per submission.")
+@click.option("--share-ids", is_flag=True, help="Put imported sets' own ids in the download and in messages.")
 def serve(
-    datasets: tuple[str, ...], board: Path | None, db: Path, host: str, port: int, quota: int, max_mb: int
+    datasets: tuple[str, ...],
+    board: Path | None,
+    db: Path,
+    host: str,
+    port: int,
+    quota: int,
+    max_mb: int,
+    share_ids: bool,
 ) -> None:
     """Serve a leaderboard that scores submissions against test labels which stay here."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
@@ -54,7 +62,7 @@ def serve(
     with socket.create_server((host, port), family=socket.AF_INET6 if six else socket.AF_INET) as listener:
         if is_blank(db):  # a lost database must not pass for a quiet contest
             click.echo(f"Starting a new database in {db.absolute()}, with no tokens.", err=True)
-        app = make_app(Host(_database(db), datasets, board, quota, max_mb))
+        app = make_app(Host(_database(db), datasets, board, quota, max_mb, share_ids))
         if not ip_address(listener.getsockname()[0]).is_loopback:
             click.echo("This is plain HTTP, so tokens travel in the clear. Use a TLS proxy.", err=True)
         click.echo(f"Serving on http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}")

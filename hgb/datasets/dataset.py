@@ -1,5 +1,6 @@
 """A loaded dataset."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -38,6 +39,7 @@ class Dataset(PublicPart):
         splits: How many of them a run goes through.
         defect: Why it may be audited but not scored.
         label_rate: The share of the training examples that `problem` gives.
+        shared_ids: Internal: in a server's download of a set with its user's names, the ids that it shows.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Dataset(PublicPart):
     splits: int = 1
     defect: str | None = None
     label_rate: float = 1
+    shared_ids: Mapping[str, Array] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, public: PublicPart, provenance: dict[str, Any], **known: Any) -> Self:
@@ -68,7 +71,23 @@ class Dataset(PublicPart):
     @property
     def prediction_format(self) -> PredictionFormat:
         """Internal: reads, writes and checks predictions for this set."""
-        return self.task.prediction_format(self.task, self.graph, self.labelled, self.queries, self.title)
+        ids = self.node_ids if self.has_own_ids else None
+        parts = self.task, self.graph, self.labelled, self.queries, self.title
+        return self.task.prediction_format(*parts, own_ids=ids, is_named=self.is_named)
+
+    @property
+    def has_own_ids(self) -> bool:
+        """Internal: whether `node_ids` gives ids of the user's."""
+        return bool(
+            self.cache.manifest["own_ids"] if isinstance(self.cache, ImportedSet) else self.shared_ids
+        )
+
+    @property
+    def is_named(self) -> bool:
+        """Internal: whether it was imported with ids or class names, under which hgb writes its files."""
+        if not isinstance(self.cache, ImportedSet):
+            return self.shared_ids is not None
+        return self.has_own_ids or any(name != str(at) for at, name in enumerate(self.task.named_classes()))
 
     @property
     def title(self) -> str:
@@ -102,6 +121,8 @@ class Dataset(PublicPart):
             position = list(self.graph.num_nodes).index(node_type)
             if (own := self.cache.own_ids(position, self.graph.num_nodes[node_type])) is not None:
                 return own
+        if self.shared_ids and node_type in self.shared_ids:
+            return self.shared_ids[node_type]
         return np.array(list(map(str, self.task.file_ids(self.graph, node_type).tolist())), dtype=object)
 
     def problem(self, seed: int) -> Problem:

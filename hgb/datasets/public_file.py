@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from hgb.core.errors import FileFormatError, refuse_later_format
+from hgb.core.graph import Array
 from hgb.core.names import is_file_name
 from hgb.core.pairs import checked_ids
 from hgb.datasets.content import PublicPart
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.files import MAX_UNPACKED_BYTES, MAX_ZIP_MEMBERS
-from hgb.datasets.packing import DAMAGE, decode_public, encode_public, read_packed, with_header
+from hgb.datasets.packing import DAMAGE, Header, decode_public, encode_public, read_packed, with_header
 from hgb.datasets.registry import registry
 from hgb.datasets.zips import zip_members
 
@@ -21,13 +22,17 @@ SUFFIX = ".npz"
 AGAIN = "Download the dataset's public part again."
 
 
-def public_file(data: Dataset) -> bytes:
+def public_file(data: Dataset, share_ids: bool = False) -> bytes:
+    """The user's ids stay out unless asked for: they can name people, or let entrants look answers up."""
     header, arrays = encode_public(data)
     header |= {
         "public_format": data.task.format_version,
         "name": data.name,
         "official_name": data.official_name,
     }
+    if data.is_named:
+        types = data.graph.num_nodes if share_ids and data.has_own_ids else ()
+        header["ids"] = {node_type: data.node_ids(node_type).tolist() for node_type in types}
     np.savez_compressed(file := io.BytesIO(), **with_header(header, arrays))
     return file.getvalue()
 
@@ -43,10 +48,24 @@ def read_public_file(path: Path) -> Dataset:
         _require_in_range(public)
         provenance = {**public.provenance, "data": public.provenance["data"], "test_labels": "hidden"}
         official = header["official_name"] if header["official_name"] in registry() else None
-        return Dataset.of(public, provenance, name=header["name"], official_name=official, cache=None)
+        known = {"name": header["name"], "official_name": official, "shared_ids": _ids(header, public)}
+        return Dataset.of(public, provenance, cache=None, **known)
     except (*DAMAGE, OSError, IndexError, AttributeError):
         cause = f"is not a dataset from an hgb server, or is damaged. {AGAIN}"
         raise FileFormatError(str(path), None, cause) from None
+
+
+def _ids(header: Header, public: PublicPart) -> dict[str, Array] | None:
+    if "ids" not in header:
+        return None
+    for node_type, ids in header["ids"].items():
+        if (
+            not len(ids)
+            == len({each for each in ids if isinstance(each, str)})
+            == public.graph.num_nodes[node_type]
+        ):
+            raise ValueError("the ids are not one per node")
+    return {node_type: np.array(list(ids), object) for node_type, ids in header["ids"].items()}
 
 
 def _require_in_range(public: PublicPart) -> None:

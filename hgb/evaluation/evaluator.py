@@ -1,11 +1,11 @@
 """Scoring predictions against a dataset's sealed test answers."""
 
-import io
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +19,18 @@ from hgb.core.result import Result, make_result
 from hgb.core.writing import write_whole
 from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.load import split_for_seed
+from hgb.datasets.revision import ImportedSet
 from hgb.evaluation.jackknife import Shifts, shifts
 from hgb.tasks.link_prediction.all_tails import ScoreTails
+from hgb.tasks.names import HGB, OWN
+from hgb.tasks.predictions import PredictionFormat, is_text
+
+if TYPE_CHECKING:
+    from hgb.tasks.table import Sheet
 
 logger = logging.getLogger(__name__)
+
+FRAME = "The DataFrame"
 
 
 class Evaluator:
@@ -49,27 +57,39 @@ class Evaluator:
             logger.warning("In %s, %s", self.dataset.name, caveat)
 
     def score(
-        self, predicted: ArrayLike, ids: ArrayLike | None = None, *, scores: ArrayLike | None = None
+        self,
+        predicted: ArrayLike,
+        ids: ArrayLike | None = None,
+        *,
+        scores: ArrayLike | None = None,
+        numbered: bool = False,
     ) -> dict[str, float]:
         """Score one run.
 
         Args:
-            predicted: One row for each test item, in the order of `dataset.queries`.
-            ids: The rows of `dataset.queries` in another order, if `predicted` follows that one.
+            predicted: One row for each test item, in the order of `dataset.queries`. Or a DataFrame with the
+                columns of a prediction file, such as `hgb.predict` returns.
+            ids: The rows of `dataset.queries` in another order, or the same under your own ids, if
+                `predicted` follows that one.
             scores: On a set of two classes, a number for each row that is higher where the positive class
                 is likelier. They add `roc_auc` and `average_precision`.
+            numbered: Whether integers are positions, as in `dataset.queries` and `logits.argmax(1)`. Text
+                always stands for your own ids and names. Integers that could be either are refused.
 
         Returns:
             Each metric's score by its name.
 
         Shapes:
-            predicted: Class ids `[nodes]`, 0s and 1s `[nodes, classes]` on a multi-label set, numbers
-                `[nodes]` for regression, raw scores `[pairs]` for links, or item ids `[users, 20 or more]`,
+            predicted: Classes `[nodes]`, 0s and 1s `[nodes, classes]` on a multi-label set, numbers
+                `[nodes]` for regression, raw scores `[pairs]` for links, or items `[users, 20 or more]`,
                 best first.
         """
-        if ids is None and self._by_name:
+        if _is_table(self._format, predicted, ids, scores):
+            evaluator, predictions = self._read(_as_frame(predicted), FRAME)
+            return evaluator._score(predictions)
+        if (ids := _own_index(self._format, predicted) if ids is None else ids) is None and self._by_name:
             self._require_one_split()
-        return self._score(self._format.check(predicted, ids, scores, self._answers.queries))
+        return self._score(self._format.check(predicted, ids, scores, numbered, self._answers.queries))
 
     def rank_all_tails(self, score_tails: ScoreTails) -> dict[str, float]:
         """Rank each test link against all tails of the right type, other than the head's known ones.
@@ -83,29 +103,31 @@ class Evaluator:
         """
         return self.dataset.task.rank_all_tails(self.dataset.graph, self._answers, score_tails)
 
-    def evaluate(self, *runs: str | os.PathLike[str] | ArrayLike) -> Result:
+    def evaluate(self, *runs: str | os.PathLike[str] | ArrayLike, numbered: bool = False) -> Result:
         """Score one or more runs, as `hgb evaluate` does.
 
         Args:
-            *runs: For each run, the path of a prediction file or an array as for `score`.
+            *runs: For each run, the path of a prediction file, or an array or DataFrame as for `score`.
+            numbered: As for `score`.
 
         Returns:
             The result document, with each run's scores and the mean of those that all runs have.
         """
         if not runs:
             raise HGBError("There is nothing to evaluate. Give at least one prediction file or array.")
-        if sum(not isinstance(run, str | os.PathLike) for run in runs) > 1:
+        if sum(not (isinstance(run, str | os.PathLike) or _is_table(self._format, run)) for run in runs) > 1:
             self._require_one_split()
-        return self.result([self._run(run) for run in runs])
+        return self.result([self._run(run, numbered) for run in runs])
 
-    def read_run(self, stream: IO[bytes], file: str) -> dict[str, Any]:
+    def read_run(self, stream: IO[bytes], file: str, limit: int | None = None) -> dict[str, Any]:
         """Internal: one entry of a result's `runs`, from an open prediction file.
 
         Args:
             stream: The file's bytes.
-            file: Its name, for messages.
+            file: Its name, whose suffix says what the bytes are.
+            limit: The most bytes that it may unpack to.
         """
-        evaluator, predictions = self.read(stream, file)
+        evaluator, predictions = self._read(stream.read(), file, limit)
         return {"file": file, **evaluator._split_field(), "test": evaluator._score(predictions)}
 
     def read(self, stream: IO[bytes], file: str) -> tuple["Evaluator", Examples]:
@@ -113,12 +135,9 @@ class Evaluator:
 
         Args:
             stream: The file's bytes.
-            file: Its name, for messages.
+            file: Its name, whose suffix says what the bytes are.
         """
-        if self.dataset.splits > 1:
-            content = stream.read()
-            return Evaluator(self._split_of(content, file)).read(io.BytesIO(content), file)
-        return self, self._format.read(stream, file, self._answers.queries)
+        return self._read(stream.read(), file)
 
     def shifts(self, predicted: Array) -> Shifts:
         """Internal: how each score moves without each group of test items. It must not leave a server.
@@ -142,9 +161,12 @@ class Evaluator:
             provenance=self.dataset.provenance,
         )
 
-    def _run(self, run: str | os.PathLike[str] | ArrayLike) -> dict[str, Any]:
+    def _run(self, run: str | os.PathLike[str] | ArrayLike, numbered: bool) -> dict[str, Any]:
+        if _is_table(self._format, run):
+            evaluator, predictions = self._read(_as_frame(run), FRAME)
+            return {**evaluator._split_field(), "test": evaluator._score(predictions)}
         if not isinstance(run, str | os.PathLike):
-            return {**self._split_field(), "test": self.score(run)}
+            return {**self._split_field(), "test": self.score(run, numbered=numbered)}
         file = os.fspath(run)
         try:
             with verified(Path(file)).open("rb") as stream:
@@ -166,13 +188,33 @@ class Evaluator:
     def _split_field(self) -> dict[str, int]:
         return {} if self.dataset.split is None else {"split": self.dataset.split}
 
-    def _split_of(self, content: bytes, file: str) -> Dataset:
+    def _read(self, content: Any, file: str, limit: int | None = None) -> tuple["Evaluator", Examples]:
+        sheet = self._format.open(content, file, self._answers.queries, limit)
+        own = Evaluator(self._split_of(sheet)) if self.dataset.splits > 1 else self
+        if not (isinstance(own.dataset.cache, ImportedSet) and own._format.may_omit_answers(sheet)):
+            return own, own._format.read(sheet, own._answers.queries)
+        cause = (
+            f"`hgb predict` lists only new items, and so leaves out the test items of {self.dataset.name}. "
+            f"Score the run's own lists instead, such as {self.dataset.name}_1.txt in its folder."
+        )
+        try:
+            predictions = own._format.read(sheet, own._answers.queries)
+        except FileFormatError as fault:
+            raise FileFormatError(fault.file, fault.line, f"{fault.cause}\nIn any case, {cause}") from None
+        if not any(own._score(predictions).values()):
+            raise FileFormatError(file, None, f"holds no test item. {cause}")
+        return own, predictions
+
+    def _split_of(self, sheet: "Sheet") -> Dataset:
         """The split whose test items a file lists, or else the nearest, which will say what is amiss."""
-        listed, differences = self._format.parse(io.BytesIO(content), file, None)[1].queries, list[int]()
-        while len(differences) < self.dataset.splits and 0 not in differences:
-            tested = split_for_seed(self.dataset, len(differences)).queries
-            differences.append(len(np.setxor1d(listed, tested)))
-        return split_for_seed(self.dataset, int(np.argmin(differences)))
+        listed, gaps = self._format.queries_in(sheet, own=False), list[tuple[int, int]]()
+        while len(gaps) < self.dataset.splits and (0, 0) not in gaps:
+            tested = split_for_seed(self.dataset, len(gaps)).queries
+            gaps.append((len(np.setdiff1d(tested, listed)), len(np.setdiff1d(listed, tested))))
+        if (0, 0) not in gaps and sum(not missing for missing, _ in gaps) > 1:
+            fix = f"Name the one that the model was trained on, as in {self.dataset.name}:0."
+            raise sheet.source.error(None, f"has the test items of several splits. {fix}")
+        return split_for_seed(self.dataset, gaps.index(min(gaps)))
 
     def _score(self, predictions: Examples) -> dict[str, float]:
         # Both sides are sorted, and the checks have shown that they differ only in the answers' repeats.
@@ -186,16 +228,67 @@ class Evaluator:
 
 
 def write_predictions(
-    path: str | os.PathLike[str], dataset: Dataset, predicted: ArrayLike, *, scores: ArrayLike | None = None
+    path: str | os.PathLike[str],
+    dataset: Dataset,
+    predicted: ArrayLike,
+    ids: ArrayLike | None = None,
+    *,
+    scores: ArrayLike | None = None,
+    numbered: bool = False,
 ) -> None:
-    """Write one run's predictions in HGB's submission format. This needs no test answers.
+    """Write one run's predictions as a file for `hgb evaluate`. This needs no test answers.
+
+    The file is in HGB's submission format, or for a set imported with ids or class names, a tab-separated
+    table with those and with HGB's numbers.
 
     Args:
         path: The file to write.
         dataset: The dataset that they are for.
-        predicted: As for `Evaluator.score`, in the order of `dataset.queries`.
-        scores: On a set of two classes, the positive class's scores, which become a fifth column.
+        predicted: As for `Evaluator.score`.
+        ids: The same.
+        scores: The same. They become a further column.
+        numbered: The same.
     """
-    layout = dataset.prediction_format
-    text = layout.text(layout.check(predicted, None, scores, dataset.queries))
-    write_whole(Path(path), text)
+    layout, listed = dataset.prediction_format, dataset.queries
+    if _is_table(layout, predicted, ids, scores):
+        sheet = layout.open(_as_frame(predicted), FRAME, listed)
+        if isinstance(dataset.cache, ImportedSet) and layout.may_omit_answers(sheet):
+            Evaluator(dataset).score(predicted)  # the file would no longer show where its lists come from
+        predictions = layout.read(sheet, listed)
+    else:
+        ids = _own_index(layout, predicted) if ids is None else ids
+        predictions = layout.check(predicted, ids, scores, numbered, listed)
+    write_whole(Path(path), layout.text(predictions))
+
+
+def _is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")  # arrays are scored without importing it
+    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+
+
+def _as_frame(table: Any) -> Any:
+    """A Series holds the answers, whatever its name, unless that says how to read them."""
+    if table.ndim > 1:
+        return table
+    return table.to_frame(table.name if str(table.name).startswith((OWN, HGB, "prediction")) else "")
+
+
+def _is_table(layout: PredictionFormat, predicted: Any, ids: object = None, scores: object = None) -> bool:
+    """Whether a DataFrame or Series names its rows' ids. Any other one counts as an array."""
+    if not _is_pandas(predicted):
+        return False
+    titles = {*layout.id_columns, "node0"}
+    found = (str(each).strip().casefold() for each in [*_as_frame(predicted), *predicted.index.names])
+    if not any(each.removeprefix(OWN).removeprefix(HGB) in titles for each in found):
+        return False
+    if predicted.ndim > 1 and (ids is not None or scores is not None):
+        raise HGBError("A DataFrame has its ids and scores as columns. Leave out `ids` and `scores`.")
+    return ids is None and scores is None
+
+
+def _own_index(layout: PredictionFormat, predicted: Any) -> Array | None:
+    """An index of text, or one named as ids are, holds ids, and the rows need not follow the queries."""
+    if not _is_pandas(predicted):
+        return None
+    index = np.array(predicted.index.tolist())
+    return index if is_text(index) or _is_table(layout, predicted) else None

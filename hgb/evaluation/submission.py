@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 MAX_MEMBERS = 1000
 MAX_UNPACKED_BYTES = 5 * 10**8
-RUN_FILE = re.compile(r"(.+)_([0-9]{1,9})\.(?:txt|csv|tsv)", re.IGNORECASE)
+RUN_FILE = re.compile(r"(.+)_([0-9]{1,9})\.(?:(?:txt|csv|tsv)(?:\.gz)?|xlsx|parquet)", re.IGNORECASE)
 EXPECTED = "A submission is a zip of files named <dataset>_<run>.txt, such as demo_1.txt."
 
 
@@ -36,7 +36,7 @@ def evaluate_submission(
             raise HGBError(f"{error}\nTo score one of the zip's datasets alone, add --dataset D.") from None
         for _, member in sorted(by_run.items()):
             with open_member(path, member) as stream:
-                runs.append(evaluator.read_run(stream, str(path / member)))
+                runs.append(evaluator.read_run(stream, str(path / member), MAX_UNPACKED_BYTES))
         results.append(evaluator.result(runs))
     return results
 

@@ -41,7 +41,8 @@ class Predicted(NamedTuple):
     values: Array  # in ascending order of the test items
 
     def scores(self) -> dict[str, float]:
-        return self.evaluator.score(self.values, np.unique(self.evaluator.dataset.queries, axis=0))
+        ascending = np.unique(self.evaluator.dataset.queries, axis=0)
+        return self.evaluator.score(self.values, ascending, numbered=True)
 
     def shifts(self) -> Shifts:
         return self.evaluator.shifts(self.values)

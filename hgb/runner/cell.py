@@ -147,7 +147,7 @@ class Cell:
         data, job = split_for_seed(self.setup.data, seed), replace(self.job, seed=seed)
         evaluator = None if data.hidden else Evaluator(data)
         trained = scheduler.perform(partial(train_seed, job, data.problem(seed), data.queries, checkpoint))
-        test = evaluator.score(trained.predicted) if evaluator else None
+        test = evaluator.score(trained.predicted, numbered=True) if evaluator else None
         if evaluator and test and trained.tails:
             test |= evaluator.rank_all_tails(trained.tails)
         file = save_seed(folder, replace(self.setup, data=data), seed, trained) if folder else None

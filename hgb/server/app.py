@@ -3,6 +3,8 @@
 import logging
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -44,7 +46,13 @@ class Host:
     """What a server knows."""
 
     def __init__(
-        self, database: Database, datasets: Sequence[str], board: Path | None, quota: int, megabytes: int
+        self,
+        database: Database,
+        datasets: Sequence[str],
+        board: Path | None,
+        quota: int,
+        megabytes: int,
+        share_ids: bool = False,
     ) -> None:
         self.database, self.quota, self.most_bytes = database, quota, megabytes * 10**6
         self.board = list(read_board(board).values()) if board else []
@@ -61,7 +69,7 @@ class Host:
                 raise HGBError(f"Two datasets are named {data.name}. Rename one's folder.")
             self.evaluators[data.name] = Evaluator(data)
             for roc_auc, finding in data.task.shortcuts(
-                data.graph, data.queries, self.evaluators[data.name].score
+                data.graph, data.queries, partial(self.evaluators[data.name].score, numbered=True)
             ):
                 if roc_auc >= TELLS:
                     raise HGBError(f"The download of {data.name} would give its answers away: {finding}")
@@ -71,7 +79,11 @@ class Host:
                 log.warning("Anyone can get the test labels of %s: it is in the registry.", data.name)
             for warning in audit_warnings(place):  # for the host alone: it could show entrants a short cut
                 log.warning("Audit of %s: %s", data.name, warning)
-        self.public = {name: public_file(each.dataset) for name, each in self.evaluators.items()}
+        self.public = {name: public_file(each.dataset, share_ids) for name, each in self.evaluators.items()}
+        self.layouts = {
+            name: replace(each.dataset.prediction_format, hides_ids=not share_ids)
+            for name, each in self.evaluators.items()
+        }
         self.datasets = [
             {
                 "name": name,
@@ -121,7 +133,7 @@ class Host:
         about = {"name": texts.get("name", ""), "notes": texts.get("notes", ""), "submitter": entrant.name}
         uploads = [Upload(each.filename or "", each.file.read()) for each in files]
         refuse_other_datasets(uploads, evaluator.dataset.name, self.evaluators)
-        entry = scored(evaluator, uploads, about, self.most_bytes)
+        entry = scored(evaluator, self.layouts[evaluator.dataset.name], uploads, about, self.most_bytes)
         number, left = self.database.accept(entrant, entry, self.quota)
         del entry["entry"]["predictions"]
         return {"id": number, "left_today": left, "page": f"{quote(table_key(entry))}.html", "result": entry}

@@ -15,6 +15,9 @@ from hgb.evaluation import Evaluator
 from hgb.evaluation.submission import MAX_MEMBERS, RUN_FILE
 from hgb.leaderboard.documents import read_result
 from hgb.leaderboard.entries import RESCORED, Entry, Predicted, default_name, files_of, make_entry
+from hgb.tables import parquet, sqlite, workbook
+from hgb.tables.files import UNPACKERS, File, InMemory
+from hgb.tasks.predictions import PredictionFormat
 
 MOST_RUNS = 10
 MOST_RESULT_BYTES = 100_000
@@ -28,12 +31,17 @@ class Upload(NamedTuple):
 
 
 def scored(
-    evaluator: Evaluator, uploads: Sequence[Upload], about: Mapping[str, Any], most_bytes: int
+    evaluator: Evaluator,
+    layout: PredictionFormat,
+    uploads: Sequence[Upload],
+    about: Mapping[str, Any],
+    most_bytes: int,
 ) -> Entry:
     data, results, runs, room = evaluator.dataset, list[Upload](), list[Upload](), most_bytes
     for path, content in uploads:
         upload = Upload(_file_name(path), content)
         for each in _unzipped(upload, data.name, most_bytes) if _ends(upload, ".zip") else [upload]:
+            each = _as_text(each, room)
             (results if _ends(each, ".json") else runs).append(each)
             if len(runs) > MOST_RUNS:
                 raise HGBError(f"A submission has at most {MOST_RUNS} runs, one prediction file for each.")
@@ -43,9 +51,8 @@ def scored(
         raise HGBError("Send one prediction file per run, or a zip of them, and at most one result.json.")
     claimed = _claimed(results[0], runs, data) if results else None
     # Checked against the public test items alone, so that no refusal depends on the answers.
-    layout = data.prediction_format
     predictions = [
-        Predicted(evaluator, layout.read(io.BytesIO(content), name, data.queries).targets)
+        Predicted(evaluator, layout.read(layout.open(content, name, data.queries), data.queries).targets)
         for name, content in runs
     ]
     name = about["name"].strip() or default_name(claimed)
@@ -81,6 +88,17 @@ def _claimed(upload: Upload, runs: list[Upload], data: Dataset) -> Result:
     for run in claimed["runs"]:
         run.pop("test", None)  # refusing a wrong claim would tell the true score, without using the quota
     return claimed
+
+
+def _as_text(upload: Upload, room: int) -> Upload:
+    """Unpacked up to just past the limit. A workbook or Parquet file can outgrow its stated size."""
+    file = File.of(InMemory(*upload)).unpacked()
+    with file.open() as stream:
+        text = Upload(file.name, stream.read(room + 1) if file.name != upload.name else upload.content)
+    is_packed = file.is_archive or file.suffix in (*UNPACKERS, *workbook.SUFFIXES, *parquet.SUFFIXES)
+    if is_packed or sqlite.is_database(File.of(InMemory(*text))):
+        raise FileFormatError(upload.name, None, "is not text, which alone the server takes. Save it as CSV.")
+    return text
 
 
 def _unzipped(upload: Upload, dataset: str, most_bytes: int) -> Iterator[Upload]:

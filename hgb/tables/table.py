@@ -87,9 +87,9 @@ class Table:
         require_within("cells to read", self.size * len(set(map(self.position, names))), self.place)
         return replace(self, names=names)
 
-    def read(self) -> Rows:
+    def read(self, level: int = logging.INFO) -> Rows:
         """Without the rows that are blank in all its chosen columns."""
-        logger.info("Reading %s", self.place)
+        logger.log(level, "Reading %s", self.place)
         positions = {name: self.position(name) for name in self.names}
         wanted = sorted(set(positions.values()))
         cells, numbers = self.fetch(wanted)

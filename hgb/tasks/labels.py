@@ -1,18 +1,19 @@
 """label.dat, label.dat.test and the prediction files of nodes, which share one layout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hgb.core.errors import FileFormatError
+from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples
 from hgb.core.text import PADDING, quoted, read_index, read_rows
 from hgb.tasks.predictions import PredictionFormat
-from hgb.tasks.table import read_table
+
+if TYPE_CHECKING:
+    from hgb.tasks.table import Sheet
 
 COLUMNS = ("id", "name", "type", "class")
 
@@ -47,22 +48,36 @@ class LabelFile:
 
     def examples(self, graph: Graph, task: Any) -> Examples:
         """The rows as a classification task's examples, in file order, once they are found to fit it."""
-        nodes, count = self.nodes(graph, task.target), len(task.classes)
-        targets = np.zeros((len(nodes), count), bool) if task.multi_label else np.zeros(len(nodes), np.int64)
-        for at, (node, row) in enumerate(self.rows.items()):
-            if max(row.classes, default=0) >= count:
-                cause = f"class {max(row.classes)} is out of range."
-                raise self.error(node, f"{cause} Use the class ids 0 to {count - 1}.")
-            if task.multi_label:
-                targets[at, list(row.classes)] = True
-            elif len(row.classes) == 1:
-                targets[at] = row.classes[0]
-            else:
-                found = "several classes" if row.classes else "no class"
-                raise self.error(
-                    node, f"node {node} has {found}, but the dataset is single-label. Give exactly one."
-                )
-        return Examples(nodes, targets)
+        nodes, ids = self.nodes(graph, task.target), list(self.rows)
+        listed = [row.classes for row in self.rows.values()]
+        return Examples(nodes, as_targets(listed, task, lambda at, cause: self.error(ids[at], cause)))
+
+
+def as_targets(listed: Sequence[Sequence[int]], task: Any, error: Callable[[int, str], HGBError]) -> Array:
+    """Each row's class ids as a classification task's targets."""
+    count = len(task.classes)
+    targets = np.zeros((len(listed), count), bool) if task.multi_label else np.zeros(len(listed), np.int64)
+    for at, classes in enumerate(listed):
+        if max(classes, default=0) >= count:
+            raise error(at, f"class {max(classes)} is out of range. Use the class ids 0 to {count - 1}.")
+        if task.multi_label:
+            targets[at, list(classes)] = True
+        elif len(classes) == 1:
+            targets[at] = classes[0]
+        else:
+            found = "several classes" if classes else "no class"
+            raise error(at, f"the row has {found}, but the dataset is single-label. Give exactly one.")
+    return targets
+
+
+def read_classes(cell: str, file: str, line: int) -> tuple[int, ...]:
+    """The class ids in a cell, with commas between them."""
+    listed = cell.split(",") if cell.strip(PADDING) else []
+    classes = sorted(read_index(each, "class", file, line) for each in listed)
+    if len(set(classes)) < len(classes):
+        cause = f"{quoted(cell)} repeats a class. List each class id once, not a 0 or 1 per class."
+        raise FileFormatError(file, line, cause)
+    return tuple(classes)
 
 
 def read_labels(stream: IO[bytes], file: str) -> LabelFile:
@@ -77,29 +92,47 @@ def parse_labels(cells: Iterable[tuple[int, list[str]]], file: str) -> LabelFile
             cause = f"node id {node} is repeated from line {rows[node].line}. Give each node one row."
             raise FileFormatError(file, line, cause)
         node_type = read_index(type_cell, "node type", file, line)
-        listed = class_cell.split(",") if class_cell.strip(PADDING) else []
-        classes = sorted(read_index(cell, "class", file, line) for cell in listed)
-        if len(set(classes)) < len(classes):
-            cause = f"{quoted(class_cell)} repeats a class. List each class id once, not a 0 or 1 per class."
-            raise FileFormatError(file, line, cause)
-        rows[node] = LabelRow(line, node_type, tuple(classes))
+        rows[node] = LabelRow(line, node_type, read_classes(class_cell, file, line))
     return LabelFile(file, rows)
 
 
 class NodePredictions(PredictionFormat):
-    """Files whose rows start with HGB's columns: the node's global id, its name and its type."""
+    """Predictions for nodes. HGB's rows start with the node's global id, its name and its type."""
 
     noun = "node"
 
+    @property
+    def hgb_columns(self) -> tuple[str, ...]:
+        return (*COLUMNS[:3], *self.answer_columns)
+
+    @property
+    def other_columns(self) -> Mapping[str, str]:
+        return {"type": "type"}
+
+    def most_rows(self, listed: Array) -> int:
+        return self.graph.num_nodes[self.task.target] + 1
+
     def query_rows(self, queries: Array) -> list[str]:
-        type_id = list(self.graph.num_nodes).index(self.task.target)
-        return [f"{node}\t\t{type_id}" for node in (queries + self.graph.offsets[self.task.target]).tolist()]
+        return [f"{node}\t\t{self._type_id}" for node in self.written(self.task.target, queries, own=False)]
 
-    def item(self, query: Array) -> str:
-        return str(query + self.graph.offsets[self.task.target])
+    def queries_in(self, sheet: "Sheet", own: bool) -> Array:
+        if own:
+            return super().queries_in(sheet, own)
+        types = sheet.texts("type") if "type" in sheet else [self._type_id] * len(sheet)
+        rows = zip(sheet.source.lines, sheet.digits("id"), types, strict=True)
+        cells = ((line, [node, "", node_type, ""]) for line, node, node_type in rows)
+        return parse_labels(cells, sheet.file).nodes(self.graph, self.task.target)
 
-    def rows(self, stream: IO[bytes], file: str, most: int | None, *last: str) -> dict[int, list[str]]:
-        """The cells by line. `last` names the columns after the type, of which only the first is needed."""
-        defaults = {"name": "", "type": str(list(self.graph.num_nodes).index(self.task.target))}
-        table = read_table(stream, file, (*COLUMNS[:3], *last), defaults | dict.fromkeys(last[1:], ""))
-        return dict(islice(table, most))
+    def test_rows(self, sheet: "Sheet", own: bool) -> tuple["Sheet", Array]:
+        """Return the rows and their nodes, less those that `hgb predict` answers besides the test nodes."""
+        nodes = self.queries_in(sheet, own)
+        if not self.allows_others(sheet, own):
+            return sheet, nodes
+        kept = np.isin(nodes, self.queries)
+        if not self.is_from_predict(sheet):  # which has the labelled nodes too, with --all
+            kept |= np.isin(nodes, self.labelled.queries)
+        return sheet.take(np.flatnonzero(kept)), nodes[kept]
+
+    @property
+    def _type_id(self) -> str:
+        return str(list(self.graph.num_nodes).index(self.task.target))

@@ -1,44 +1,41 @@
 """Predictions as files and as arrays, checked against the test items. Nothing here needs the answers."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any, ClassVar, NamedTuple
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hgb.core.errors import FileFormatError, HGBError
+from hgb.core.errors import HGBError
+from hgb.core.escaping import csv_cell, printable
 from hgb.core.graph import Array, Graph
 from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
-from hgb.core.text import read_index, read_number
-from hgb.tasks.table import read_table
+from hgb.tasks.names import HGB, OWN, Names, NotNamesError, Source, either
+
+if TYPE_CHECKING:
+    from hgb.tasks.table import Sheet
+
+logger = logging.getLogger(__name__)
 
 ITEMS_SHOWN = 5
+SAY_WHICH = "Pass them as text if they are yours, as with `.astype(str)`, or else add `numbered=True`."
 
-
-class Source(NamedTuple):
-    """Where rows come from: a file and each one's line in it, or else an array."""
-
-    file: str | None = None
-    lines: Sequence[int] = ()
-
-    def place(self, row: int) -> str:
-        return f"row {row}" if self.file is None else f"line {self.lines[row]}"
-
-    def error(self, row: int | None, cause: str) -> HGBError:
-        if self.file is None:
-            return HGBError(f"The predictions{'' if row is None else f', row {row}'}: {cause}")
-        return FileFormatError(self.file, None if row is None else self.lines[row], cause)
+Columns = dict[str, Sequence[str]]
+Found = TypeVar("Found", Examples, Array)
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionFormat:
     """One dataset's predictions. Checked ones have each test item once, and are sorted by query.
 
-    By default a file's row is the query's ids and one number. A task with another layout overrides
-    `query_rows`, `cells`, `parse` and `checked`, and keeps the check that the rows cover the test items.
+    A file without a header is in HGB's format, and has only numbers. A table with a header may have the
+    user's own ids and names instead. By default a row is the query's ids and one number. A task with another
+    layout overrides the columns, `query_rows`, `cells`, `parse` and `checked`, and keeps the check that the
+    rows cover the test items.
 
     Args:
         task: The dataset's task.
@@ -46,6 +43,9 @@ class PredictionFormat:
         labelled: Its training examples.
         queries: Its distinct test items, in the order that arrays follow.
         title: Its name, for messages.
+        own_ids: Gives a node type's ids by position, if the set has ids of its user's.
+        is_named: Whether hgb writes its files under the user's ids and names, and not in HGB's format.
+        hides_ids: Whether the files come from people who may not see the own ids, so no message shows one.
     """
 
     noun: ClassVar[str] = "item"
@@ -55,28 +55,116 @@ class PredictionFormat:
     labelled: Examples
     queries: Array
     title: str
+    own_ids: Callable[[str], Array] | None = None
+    is_named: bool = False
+    hides_ids: bool = False
+    _names: dict[str, Names] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def id_columns(self) -> Mapping[str, str]:
+        """The titles of the columns that hold a query's nodes, with their node types."""
+        types = self.task.query_types
+        return {f"id{at + 1}" if self.queries.ndim > 1 else "id": each for at, each in enumerate(types)}
+
+    @property
+    def answer_columns(self) -> tuple[str, ...]:
+        """The titles of the prediction's columns. Only the first is needed."""
+        return ("prediction",)
+
+    @property
+    def hgb_columns(self) -> tuple[str, ...]:
+        """The columns of a file without a header."""
+        return (*self.id_columns, *self.answer_columns)
+
+    @property
+    def other_columns(self) -> Mapping[str, str]:
+        """Further titles to read if a table has them, each with the column that it stands for."""
+        return {f"node{at}": title for at, title in enumerate(self.id_columns)}
+
+    @property
+    def node_columns(self) -> list[str]:
+        """The columns that hold nodes, which are all under the user's ids or all under HGB's numbers."""
+        return list(self.id_columns)
+
+    @property
+    def name_columns(self) -> list[str]:
+        """The columns that hold other names, or their numbers."""
+        return []
+
+    def allows_others(self, sheet: "Sheet", own: bool) -> bool:
+        """Return whether rows besides the test items may be passed over."""
+        # Only an exact cover shows that numbers are not the user's ids, which may be off by one.
+        return sheet.has_header and (own or not self.own_ids or self.hides_ids)
+
+    def is_from_predict(self, sheet: "Sheet") -> bool:
+        """Return whether the table has the columns of `hgb predict`, whose ids and names are the user's."""
+        return sheet.has_title("node0")
+
+    def may_omit_answers(self, sheet: "Sheet") -> bool:
+        """Return whether `hgb predict` writes such a table, and leaves out an imported set's test answers."""
+        return False
+
+    def names(self, node_type: str) -> Names:
+        """Return a type's ids as `hgb predict` writes them."""
+        if node_type not in self._names:
+            numbers = self.task.file_ids(self.graph, node_type)
+            texts = self.own_ids(node_type) if self.own_ids else map(str, numbers.tolist())
+            self._names[node_type] = Names(texts, f"an id of type {node_type}")
+        return self._names[node_type]
 
     def query_rows(self, queries: Array) -> list[str]:
-        """Return each query's row in a file, without the prediction."""
+        """Return each query's row in HGB's format, without the prediction."""
         return ["\t".join(map(str, row)) for row in queries.reshape(len(queries), -1).tolist()]
 
-    def item(self, query: Array) -> str:
-        """Return a query as a message about a file names it."""
-        return " ".join(self.query_rows(query[None])[0].split())
+    def query_columns(self, queries: Array, own: bool) -> Columns:
+        """Return the queries as columns of a table, under the user's ids or under HGB's numbers."""
+        ids = zip(self.id_columns.items(), queries.reshape(len(queries), -1).T, strict=True)
+        return {title: self.written(node_type, nodes, own) for (title, node_type), nodes in ids}
+
+    def written(self, node_type: str, nodes: Array, own: bool) -> list[str]:
+        """Return the ids of some nodes of a type, as the user or as HGB writes them."""
+        if own:
+            texts = self.names(node_type).texts
+            return [texts[node] for node in nodes.tolist()]
+        return list(map(str, (nodes + self._first_ids[node_type]).tolist()))
+
+    def item(self, query: Array, own: bool) -> str:
+        """Return a query as a message names it."""
+        return " ".join(printable(cells[0]) for cells in self.query_columns(query[None], own).values())
 
     def cells(self, values: Array) -> Iterable[str]:
-        """Return each prediction as the end of its row."""
+        """Return each prediction as the end of its row in HGB's format."""
         return map(repr, values.tolist())  # the shortest digits that read back as the same number
 
-    def parse(self, stream: IO[bytes], file: str, most: int | None) -> tuple[Source, Examples]:
-        """Return the lines, queries and predictions of a file's first `most` rows."""
-        shape = self.queries.shape[1:]
-        columns = (*([f"id{at + 1}" for at in range(shape[0])] if shape else ["id"]), "prediction")
-        rows = dict(islice(read_table(stream, file, columns, {}), most))
-        ids = [[read_index(cell, "id", file, line) for cell in cells[:-1]] for line, cells in rows.items()]
-        values = [read_number(cells[-1], "prediction", file, line) for line, cells in rows.items()]
-        queries = np.array(ids, np.int64).reshape(len(rows), *shape)
-        return Source(file, list(rows)), Examples(queries, self.checked(np.array(values), queries))
+    def columns(self, predictions: Examples, own: bool) -> Columns:
+        """Return predictions as columns of a table, under the user's ids and names or under HGB's numbers."""
+        answers: Columns = {self.answer_columns[0]: list(self.cells(predictions.targets))}
+        return self.query_columns(predictions.queries, own) | answers
+
+    def parse(self, sheet: "Sheet", own: bool) -> tuple[Source, Examples]:
+        """Return a table's lines, queries and predictions. `own` says whether its ids are the user's."""
+        queries = self.queries_in(sheet, own)
+        return sheet.source, Examples(queries, self.checked(sheet.numbers(self.answer_columns[0]), queries))
+
+    def queries_in(self, sheet: "Sheet", own: bool) -> Array:
+        """Return the query of each of a table's rows."""
+        ids = [self.nodes_in(sheet, title, node_type, own) for title, node_type in self.id_columns.items()]
+        return np.column_stack(ids).reshape(len(sheet), *self.queries.shape[1:])
+
+    def nodes_in(self, sheet: "Sheet", title: str, node_type: str, own: bool) -> Array:
+        """Return a column's nodes by position within their type. HGB's numbers may lie outside it."""
+        if not own:
+            return sheet.indices(title) - self._first_ids[node_type]
+        names = self.names(node_type)
+        return names.positions(names.unescaped(sheet.texts(title, own)), sheet.source.error)
+
+    def own_queries(self, ids: Array) -> Array:
+        """Return the queries that an array of the user's ids stands for."""
+        columns = zip(self.id_columns.values(), ids.reshape(len(ids), -1).T, strict=True)
+        nodes = [
+            self.names(node_type).positions(texts_of(each), Source().error) for node_type, each in columns
+        ]
+        return np.column_stack(nodes).reshape(ids.shape)
 
     def checked(self, predicted: Array, queries: Array) -> Array:
         """Return an array's predictions for these queries as `task.score` takes them, or raise."""
@@ -87,9 +175,17 @@ class PredictionFormat:
         )
         return values.astype(np.int64) if are_classes else values
 
-    def with_scores(self, predicted: ArrayLike, scores: ArrayLike) -> Array:
-        """Return predicted classes and the positive class's scores as one array."""
+    def own_checked(self, predicted: Array, queries: Array) -> Array | None:
+        """Return the same for an array of the user's names or ids, or None if it cannot be one."""
+        return None
+
+    def with_scores(self, predicted: Array, scores: ArrayLike) -> Array:
+        """Return checked classes and the positive class's scores as one array."""
         raise HGBError(f"Only a set of two classes takes `scores`, and {self.title} is none. Leave them out.")
+
+    def doubts(self, values: Array) -> list[str]:
+        """Return warnings about predictions that can be scored."""
+        return []
 
     def pack(self, values: Array) -> Array:
         """Return the numbers that a board entry keeps of checked predictions. They must score the same."""
@@ -99,42 +195,169 @@ class PredictionFormat:
         """Return the predictions that an entry's numbers stand for."""
         return packed
 
+    def query_text(self, numbered: bool = False) -> str:
+        """Return what `hgb datasets queries` prints."""
+        if self.is_named and not numbered:
+            return _table_text(self.query_columns(self.queries, own=True))
+        return "".join(f"{row}\n" for row in self.query_rows(self.queries))
+
     def text(self, predictions: Examples) -> str:
         """Return the content of a file that `read` reads back as `predictions`."""
-        rows = zip(self.query_rows(predictions.queries), self.cells(predictions.targets), strict=True)
-        return "".join(f"{start}\t{end}\n" for start, end in rows)
-
-    def read(self, stream: IO[bytes], file: str, listed: Array) -> Examples:
-        """Return a file's predictions. `listed` has the test items as often as the test set lists them."""
-        # One row more than the test set has is sure to be at fault, so the rest need not fill the memory.
-        return self._cover(*self.parse(stream, file, len(listed) + 1), listed)
-
-    def check(
-        self, predicted: ArrayLike, ids: ArrayLike | None, scores: ArrayLike | None, listed: Array
-    ) -> Examples:
-        """Return an array's predictions. Its rows follow `ids`, or else `queries`."""
-        queries = self.queries if ids is None else as_array(ids, "ids")
-        if not queries.ndim or queries.shape[1:] != self.queries.shape[1:] or queries.dtype.kind not in "iu":
-            raise HGBError(
-                f"The ids are {queries.dtype} of shape {queries.shape}, not integers like `dataset.queries`, "
-                f"of shape {self.queries.shape}. Pass its rows, in any order."
-            )
-        values = as_array(predicted, "predictions") if scores is None else self.with_scores(predicted, scores)
-        return self._cover(
-            Source(), Examples(queries.astype(np.int64), self.checked(values, queries)), listed
+        if not self.is_named:
+            rows = zip(self.query_rows(predictions.queries), self.cells(predictions.targets), strict=True)
+            return "".join(f"{start}\t{end}\n" for start, end in rows)
+        # A fingerprint covers only numbers, so these keep the file valid for the same data under other ids.
+        own, numbers = self.columns(predictions, own=True), self.columns(predictions, own=False)
+        if not self.own_ids:
+            own = {title: cells for title, cells in own.items() if title not in self.node_columns}
+        return _table_text(
+            own | {HGB + title: numbers[title] for title in self.node_columns + self.name_columns}
         )
 
-    def _cover(self, source: Source, given: Examples, listed: Array) -> Examples:
+    def open(self, content: Any, file: str, listed: Array, limit: int | None = None) -> "Sheet":
+        """Return the rows of a file's bytes or of a DataFrame.
+
+        Args:
+            content: The bytes, or the DataFrame.
+            file: Its name, whose suffix says what the bytes are.
+            listed: The test items, as often as the test set lists them.
+            limit: The most bytes that it may unpack to.
+        """
+        from hgb.tasks.table import open_sheet  # arrays are scored without pandas and pyarrow
+
+        return open_sheet(content, file, self, self.most_rows(listed), limit)
+
+    def most_rows(self, listed: Array) -> int:
+        """Return a number of rows that is sure to hold a faulty one, so that the rest need not be parsed."""
+        return len(listed) + 1
+
+    def read(self, sheet: "Sheet", listed: Array) -> Examples:
+        """Return a table's predictions. `listed` is as for `open`."""
+
+        def reading(own: bool) -> Examples:
+            source, given = self.parse(sheet, own)
+            return self._cover(source, given, listed, partial(self.item, own=own), own)
+
+        if self.own_ids is None:
+            found = reading(own=False)
+        elif self.hides_ids:
+            found = self._read_discreetly(sheet, reading)
+        else:
+            found = self.settled(sheet, self.node_columns, "ids", reading)
+        return self._doubted(found)
+
+    def settled(
+        self, sheet: "Sheet", titles: list[str], what: str, reading: Callable[[bool], Found]
+    ) -> Found:
+        """Return `reading(own)` for the one way in which some columns can be read, or raise."""
+        ways = sheet.ways(titles)
+        if len(ways) == 1:
+            try:
+                return reading(ways[0])
+            except NotNamesError as error:  # the title says that they are names
+                raise error.fault from None
+        clash = None if self.is_from_predict(sheet) else _clash(sheet, titles[0], what)
+        if not sheet.has_title(HGB + titles[0]):
+            return either(partial(reading, True), partial(reading, False), _same, clash)
+        numbered = reading(False)
+        try:
+            own = reading(True)
+        except HGBError as fault:  # as after an import that changed only ids or names
+            logger.warning("Going by %s%s, since %s has a fault. %s", HGB, titles[0], titles[0], fault)
+            return numbered
+        if not _same(own, numbered):
+            raise _clash(sheet, titles[0], what)
+        return numbered
+
+    def check(
+        self,
+        predicted: ArrayLike,
+        ids: ArrayLike | None,
+        scores: ArrayLike | None,
+        numbered: bool,
+        listed: Array,
+    ) -> Examples:
+        """Return an array's predictions. Its rows follow `ids`, or else `queries`.
+
+        Text stands for the user's ids and names. Integers are positions if `numbered`, and else whichever
+        of the two they can be.
+        """
+        rows = self.queries if ids is None else as_array(ids, "ids")
+        if not rows.ndim or rows.shape[1:] != self.queries.shape[1:] or rows.dtype.kind not in "iuOUT":
+            raise HGBError(
+                f"The ids are {rows.dtype} of shape {rows.shape}, not integers like `dataset.queries`, "
+                f"of shape {self.queries.shape}, or text. Pass its rows, or your own ids, in any order."
+            )
+        values = as_array(predicted, "predictions")
+
+        def reading(own: bool) -> Examples:
+            queries = self.own_queries(rows) if own else rows.astype(np.int64)
+            found = self._values(values, queries, numbered)
+            found = found if scores is None else self.with_scores(found, scores)
+            name = partial(self.item, own=True) if own else lambda query: str(query.tolist())
+            return self._cover(Source(), Examples(queries, found), listed, name, own)
+
+        if ids is None or is_text(rows) or numbered or not self.own_ids:
+            return self._doubted(reading(is_text(rows)))
+        clash = HGBError(f"The ids could be your own or positions, as in `dataset.queries`. {SAY_WHICH}")
+        return self._doubted(either(partial(reading, True), partial(reading, False), _same, clash))
+
+    @cached_property
+    def _first_ids(self) -> dict[str, int]:
+        return {each: int(self.task.file_ids(self.graph, each)[:1].sum()) for each in self.graph.num_nodes}
+
+    def _values(self, predicted: Array, queries: Array, numbered: bool) -> Array:
+        def own() -> Array:
+            found = self.own_checked(predicted, queries)
+            return self.checked(predicted, queries) if found is None else found
+
+        if is_text(predicted):
+            return own()
+        if numbered or not self.is_named:
+            return self.checked(predicted, queries)
+        cause = (
+            f"The predictions could be the names or ids that {self.title} was imported with, or positions."
+        )
+        return either(own, partial(self.checked, predicted, queries), _same, HGBError(f"{cause} {SAY_WHICH}"))
+
+    def _read_discreetly(self, sheet: "Sheet", reading: Callable[[bool], Examples]) -> Examples:
+        """Here `hgb predict` may have run on the download, so its columns do not say whose ids they have."""
+        titles = self.node_columns
+        ways, found = sheet.ways(titles), list[Examples]()
+        cause = f"does not fit the own ids of {self.title}, which this server does not show."
+        fault = sheet.source.error(None, f"{cause} Use the ids that `hgb datasets queries` prints.")
+        for own in [False] if sheet.has_title(HGB + titles[0]) else ways:
+            try:
+                found.append(reading(own))
+            except HGBError as error:
+                fault = fault if own else error
+        if not found:
+            raise fault
+        if not _same(found[0], found[-1]):
+            raise _clash(sheet, titles[0], "ids")
+        return found[0]
+
+    def _doubted(self, found: Examples) -> Examples:
+        for doubt in self.doubts(found.targets):
+            logger.warning("%s", doubt)
+        return found
+
+    def _cover(
+        self, source: Source, given: Examples, listed: Array, name: Callable[[Array], str], own: bool
+    ) -> Examples:
         """The rows must give exactly the test items, each once or as often as listed, with one prediction."""
-        noun, name = self.noun, self.item if source.file else lambda query: str(query.tolist())
-        lister = "`hgb datasets queries`" if source.file else "`dataset.queries`"
-        fix = f"Give one row for each {noun} that {lister} lists."
+        noun, lister = self.noun, "`hgb datasets queries`" if source.file else "`dataset.queries`"
+
+        def error(row: int | None, cause: str) -> HGBError:
+            twins = "".join({self.names(each).twins() for each in self.id_columns.values() if own})
+            return source.error(row, f"{cause} Give one row for each {noun} that {lister} lists.{twins}")
+
         numbers = row_numbers(np.concatenate([listed, given.queries]))
         wanted, item_of = np.split(numbers, [len(listed)])
         allowed, times = (np.bincount(each, minlength=numbers.max() + 1) for each in (wanted, item_of))
         for row in np.flatnonzero(allowed[item_of] == 0)[:1]:
             cause = f"extra id: {noun} {name(given.queries[row])} is not a test {noun} of {self.title}."
-            raise source.error(row, f"{cause} {fix}")
+            raise error(row, cause)
 
         first = np.full(len(allowed), len(given))
         np.minimum.at(first, item_of, np.arange(len(given)))
@@ -145,14 +368,45 @@ class PredictionFormat:
             often = "more often than" if (times > allowed)[item_of[row]] else "but not as often as"
             how = " with another prediction" if differs[row] else f", {often} the test set lists it"
             start = f"{noun} {name(given.queries[row])} is repeated from {source.place(first_row[row])}"
-            raise source.error(row, f"{start}{how}. {fix}")
+            raise error(row, f"{start}{how}.")
 
         if len(missing := listed[np.unique(wanted, return_index=True)[1][times == 0]]):
             shown = ", ".join(map(name, missing[:ITEMS_SHOWN]))
             shown += f" and {len(missing) - ITEMS_SHOWN} more" * (len(missing) > ITEMS_SHOWN)
             cause = f"missing {len(missing)} of the {len(allowed)} test {noun}s of {self.title}: {shown}."
-            raise source.error(None, f"{cause} {fix}")
+            raise error(None, cause)
         return given.take(first)
+
+
+def _same(one: Any, other: Any) -> bool:
+    return np.array_equal(*(each.targets if isinstance(each, Examples) else each for each in (one, other)))
+
+
+def _clash(sheet: "Sheet", title: str, what: str) -> HGBError:
+    if sheet.has_title(HGB + title):
+        return sheet.source.error(None, f"the columns {title} and {HGB}{title} disagree. Delete one of them.")
+    return sheet.source.error(
+        None,
+        f"the column {title} could hold your own {what} or HGB's numbers, and the two would score other "
+        f"predictions. Title it {OWN}{title} for your {what}, or {HGB}{title} for the numbers.",
+    )
+
+
+def _table_text(columns: Columns) -> str:
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join("\t".join(map(csv_cell, row)) + "\n" for row in rows)
+
+
+def is_text(values: Array) -> bool:
+    """Whether an array holds texts, and so the user's ids or names."""
+    return values.dtype.kind in "UT" or (
+        values.dtype.kind == "O" and any(isinstance(each, str) for each in values.flat)
+    )
+
+
+def texts_of(values: Array) -> list[str]:
+    """Return the cells of a flat array as text. None and NaN are blank."""
+    return ["" if each is None or each != each else str(each).strip() for each in values.tolist()]
 
 
 def as_array(values: ArrayLike, what: str) -> Array:

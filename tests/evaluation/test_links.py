@@ -73,7 +73,7 @@ def test_csv_with_a_header(score_text, header, row):
             "missing 1 of the 10 test pairs of club: 1 -> 9 of relation 0",
         ),
         (tsv(row for row in ROWS if row[2] == 0), None, "no row has relation 3"),
-        ("head,tail,relation,score\n", None, "no row has relation 0"),
+        ("head,tail,relation,score\n", None, "no rows under its header"),
         (TEXT + "5\t9\t0\t1\n" * 9, 13, "5 -> 9 of relation 0 is not a test pair"),
         (with_line(TEXT, 1, "8\t0\t0\t1"), 1, "8 -> 0 of relation 0 is not a test pair"),
         (with_line(TEXT, 2, "0\t23\t0\t1"), 2, "0 -> 23 of relation 0 is not a test pair"),
@@ -89,7 +89,7 @@ def test_csv_with_a_header(score_text, header, row):
         ("head,tail,score\n0,8,1\n", 1, "column relation"),
         ("head,tail,relation,score,score\n", 1, "score twice"),
         ("head,tail,relation,score\n0,8,0,0,5\n", 2, "has 5 cells"),
-        ('head,tail,relation,score\n0,8,0,"1\n', 2, "Close each quote"),
+        ('head,tail,relation,score\n0,8,0,"1\n', 2, "quote is not closed"),
     ],
 )
 def test_a_faulty_file_is_refused_with_file_line_and_cause(score_text, tmp_path, text, line, cause):

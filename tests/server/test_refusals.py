@@ -45,7 +45,7 @@ BAD_FILES = {
     "word": ({"a.txt": with_line(PERFECT, 2, "13\t\t0\tcat")}, "a.txt, line 2: "),
     "training node": ({"C:\\me\\a.txt": with_line(PERFECT, 8, "0\t\t0\t1")}, "a.txt, line 8: extra id"),
     "missing node": ({"a.txt": with_line(PERFECT, 8, "")}, "a.txt: missing 1 of the 8"),
-    "second run": (RUN | {"b.txt": ""}, "b.txt: the file is empty"),
+    "second run": (RUN | {"b.txt": ""}, "b.txt: is empty"),
     "binary": ({"model.bin": bytes(range(255, 0, -1))}, "model.bin, line 1: this is not UTF-8"),
     "json": (RUN | {"result.json": "{\n,}"}, "result.json, line 2: not valid JSON"),
     "not a result": (RUN | {"result.json": "[]"}, "result.json: not a result"),

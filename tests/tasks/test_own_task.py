@@ -77,7 +77,7 @@ def test_files_and_arrays_score_alike(task):
     assert hgb.Evaluator(data).score(predicted) == pytest.approx(expected)
     with pytest.raises(hgb.HGBError, match="need classes"):
         hgb.Evaluator(data).score(predicted + 0.5)
-    rows = command("datasets", "queries", "rated").splitlines()
+    rows = command("datasets", "queries", "rated", "--numbered").splitlines()
     Path("a.txt").write_text("".join(f"{row}\t{x}\n" for row, x in zip(rows, predicted, strict=True)))
     Path("b.csv").write_text("id1,id2,prediction\n" + Path("a.txt").read_text().replace("\t", ","))
     result = json.loads(command("evaluate", "--dataset", "rated", "a.txt", "b.csv"))

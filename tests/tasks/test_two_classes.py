@@ -114,9 +114,10 @@ def test_faulty_scores_are_refused_or_warned_of(data, caplog):
     with pytest.raises(hgb.HGBError, match=r"shape.*higher where 'fraud' is likelier"):
         evaluator.score(classes, scores=np.eye(2)[classes])
     with pytest.raises(hgb.HGBError, match="Only a set of two classes"):
-        hgb.Evaluator("demo").score([0], scores=[0])
+        hgb.Evaluator("demo").score([0] * 420, scores=[0] * 420)
     write_predictions("a.txt", data, classes, scores=scores)
-    Path("a.txt").write_text(Path("a.txt").read_text().rpartition("\t")[0])
+    rows = command("datasets", "queries", "pair", "--numbered").replace("\n", "\t1\t0.5\n")
+    Path("a.txt").write_text(rows.rpartition("\t")[0])
     with pytest.raises(hgb.HGBError, match="line 45: the score '' is not a finite number"):
         evaluator.evaluate("a.txt")
     assert not caplog.text
