@@ -62,6 +62,7 @@ nav:
       - Reports: reports.md
       - Resuming: resuming.md
       - Your own data: own-data.md
+      - Table files: table-files.md
       - Feature columns: features.md
       - Your own model: own-model.md
       - Extending models: extending-models.md

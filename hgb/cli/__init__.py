@@ -9,6 +9,7 @@ import click
 from hgb.cli.cite import cite
 from hgb.cli.compare import compare
 from hgb.cli.datasets import datasets
+from hgb.cli.describe import describe
 from hgb.cli.diagnose import diagnose
 from hgb.cli.evaluate import evaluate
 from hgb.cli.leaderboard import leaderboard
@@ -22,6 +23,8 @@ from hgb.cli.table import table
 from hgb.cli.tune import tune
 from hgb.core.errors import HGBError
 from hgb.core.version import VERSION
+
+datasets.add_command(describe)
 
 TRAINING = [run, predict, report, tune, compare, table, diagnose, models]
 WITHOUT_TORCH = [evaluate, datasets, leaderboard, serve, tokens, submit, cite, track]

@@ -23,7 +23,7 @@ from hgb.datasets.importing.features.values import composed, from_table, key_of,
 from hgb.datasets.importing.network import read_network
 from hgb.datasets.revision import ImportedSet
 from hgb.tables.column import Cells, positions_in
-from hgb.tables.delimited import column_key
+from hgb.tables.header import column_key
 from hgb.tables.table import Rows
 
 logger = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ from hgb.tables.format import Format
 logger = logging.getLogger(__name__)
 
 Cells = Any  # a pyarrow array
+UNSEEN = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Column:
                 )
                 cells = cells.cast(pa.int64())
         try:
-            text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+            text = pc.utf8_trim(cells.cast(pa.large_string()), UNSEEN)
         except pa.ArrowException:
             raise self.error(f"holds {cells.type}, where one text or number per row is needed.") from None
         blank = pc.equal(text, "")
@@ -121,14 +122,18 @@ def flags(truths: Cells) -> Array:
 
 
 def composed(texts: Cells) -> Cells:
-    """In Unicode's form NFC, so that texts which look the same are equal."""
+    """In Unicode's form NFC and without no-break spaces, so that texts which look the same are equal."""
     # Older versions of pyarrow's utf8_normalize do not compose.
     others = pc.unique(texts.filter(pc.invert(pc.string_is_ascii(texts)))).to_pylist()
-    odd = [text for text in others if not unicodedata.is_normalized("NFC", text)]
+    odd = [text for text in others if _composed(text) != text]
     if not odd:
         return texts
-    mended = pa.array([unicodedata.normalize("NFC", text) for text in odd], texts.type)
+    mended = pa.array(list(map(_composed, odd)), texts.type)
     return pc.coalesce(pc.take(mended, pc.index_in(texts, pa.array(odd, texts.type))), texts)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def positions_in(texts: Cells, known: Cells) -> Array:

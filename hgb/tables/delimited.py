@@ -21,7 +21,6 @@ from hgb.tables.column import Cells
 from hgb.tables.files import BLOCK, File
 from hgb.tables.format import Format
 from hgb.tables.header import Layout, Top, find_layout, rows_needed
-from hgb.tables.header import column_key as column_key
 from hgb.tables.quotes import Quotes, StrayQuoteError
 
 SEPARATORS = (",", ";", "\t", "|", "::", " ")

@@ -57,7 +57,7 @@ def find_layout(place: str, readings: Readings, settings: Format, names: Collect
             None,
             f"the first row, {_shown(layout.first)}, could be a header or data. If it is data, set "
             "`header: false` under format; columns then count from 1. If it is a header, set `header: true` "
-            "and call the columns as it does.",
+            "and call the columns as it does. If it is a title, set first_row.",
         )
     return layout
 
@@ -70,7 +70,7 @@ def titles_data(top: Top) -> bool:
         if below and re.search(r"[^\W\d]", title):
             if not re.search(r"\d", title) and all(re.search(r"\d", cell) for cell in below):
                 return True
-            if not _is_number(title) and all(map(_is_number, below)):
+            if not is_number(title) and all(map(is_number, below)):
                 return True
     return False
 
@@ -80,7 +80,7 @@ def _numbers_columns(row: list[str], names: Collection[str]) -> bool:
     cells = _filled(row)
     if cells == list(map(str, range(len(cells)))):
         return True
-    numbers = filter(_is_number, cells)
+    numbers = filter(is_number, cells)
     return set(names) <= set(cells) and all(each.isdigit() and len(each) < 4 for each in numbers)
 
 
@@ -98,7 +98,7 @@ def _with_header(place: str, readings: Readings, settings: Format, names: Collec
     """The header is the row, and the separator the mark, that give the most of `names`."""
     keys, given = set(map(column_key, names)), settings.header_row
     found = [
-        (len(keys & set(map(column_key, cells))), len(cells), -number, separator)
+        (len(keys & set(map(column_key, set(cells)))), len(cells), -number, separator)
         for separator, top in readings.items()
         for number, cells in enumerate(top[: given or HEADER_WITHIN], 1)
         if _filled(cells) and given in (None, number) and (separator != " " or len(readings) == 1)
@@ -146,8 +146,8 @@ def _regular_separator(place: str, readings: Readings, least: int, ask: bool) ->
     if least < 2 or len(rows) > 1:
         rows.pop(" ", None)
     best = [separator for separator, count in rows.items() if count == max(rows.values())]
-    if "\t" in best:  # no cell holds a tab by chance
-        return "\t"
+    if rare := [each for each in ("\t", "::") if each in best]:  # which cells do not hold by chance
+        return rare[0]
     if len(best) > 1 and ask:
         cause = f"its cells could be parted by {best[0]!r} or by {best[1]!r}. Set separator under format."
         raise FileFormatError(place, None, cause)
@@ -164,7 +164,7 @@ def _filled(row: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*", cell))
 
 

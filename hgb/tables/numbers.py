@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hgb.core.graph import Array
-from hgb.tables.column import Cells, Column, flags
+from hgb.tables.column import Cells, Column, composed, flags
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 LARGEST = float(np.finfo(np.float32).max)
@@ -26,7 +26,9 @@ def read_numbers(column: Column, largest: float = LARGEST) -> Array:
     else:
         text = column.text()
         if column.format.missing:
-            text = pc.if_else(pc.is_in(text, pa.array(column.format.missing, text.type)), None, text)
+            text = pc.if_else(
+                pc.is_in(text, composed(pa.array(column.format.missing, text.type))), None, text
+            )
         values = _parse(column, text)
     column.refuse(np.abs(values) > largest, f"{{cell}} is too large. Numbers must lie within ±{largest:.2g}.")
     return values

@@ -22,6 +22,12 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LARGEST_EXACT = 10**15 - 1  # a spreadsheet keeps 15 digits
 
 
+class ShownError(FileFormatError):
+    """A cell shows an error, such as #N/A."""
+
+    shown = ""
+
+
 @dataclass(frozen=True)
 class Sheet:
     file: File
@@ -50,12 +56,14 @@ class Sheet:
             return None if value == "" else value
         if value.value in self.layout.format.missing:
             return None
-        raise FileFormatError(
+        error = ShownError(
             f"{self.file.place}/{self.name}, row {row}, column {self.layout.header[at]!r}",
             None,
             f'the cell shows the error {value.value}. Correct it, or set `missing: ["{value.value}"]` under '
             "format if it stands for no value.",
         )
+        error.shown = value.value
+        raise error
 
 
 def sheet_names(file: File, hidden: bool) -> list[str]:

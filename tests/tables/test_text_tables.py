@@ -109,6 +109,7 @@ def test_rows_of_any_length_as_lists(quote):
 
 def test_text_that_looks_the_same_is_the_same():
     assert read("cafe\u0301\ne\u0301\n\u00e9\nx\n", ["caf\u00e9"]) == [(2, "\u00e9"), (3, "\u00e9"), (4, "x")]
+    assert read("a\nx y\nx\xa0y\u200b\n", "a") == [(2, "x y"), (3, "x y")]
 
 
 def test_booleans_are_numbers():

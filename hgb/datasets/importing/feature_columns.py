@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from hgb.core.sections import Names, Section
-from hgb.tables.delimited import column_key
+from hgb.tables.header import column_key
 
 KINDS = ("numeric", "dates", "vectors", "categorical", "text")  # in the order of their features
 

@@ -1,0 +1,126 @@
+"""What is to be predicted, taken out of what the models see."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from hgb.core.errors import HGBError
+from hgb.core.names import require_name
+from hgb.datasets.describing.keys import as_edges
+from hgb.datasets.describing.naming import words
+from hgb.datasets.describing.schema import Field, Surveyed
+from hgb.datasets.importing.leaks import LabelSample
+from hgb.datasets.importing.spellings import whole
+from hgb.tables.column import flags, positions_in
+from hgb.tables.limits import MAX_CLASSES
+from hgb.tables.numbers import read_numbers
+
+OF_COLUMNS, OF_LINKS = ("classification", "regression"), ("link_prediction", "recommendation")
+MOST_CODES = 10  # whole numbers that are taken for classes
+
+
+class Goal(NamedTuple):
+    table: Surveyed
+    field: Field  # the labels, or the tails of the links
+    task: str
+    node: Surveyed | None = None  # whose labels they are
+
+
+def choose_target(tables: list[Surveyed], name: str, task: str | None) -> Goal:
+    """`name` is TABLE.COLUMN, or a table whose rows are the links to predict."""
+    table, field = _find(tables, name)
+    if field is None or task in OF_LINKS or (task is None and _is_link(table, field)):
+        return _links(tables, table, field, task or OF_LINKS[0])
+    if not table.key:
+        raise HGBError(
+            f"The rows of {table.name} have no id, so they cannot have labels. Add a column `id` to that "
+            f"table, or predict its links with --target {table.name}."
+        )
+    if field is table.key:
+        raise HGBError(f"{field.name} is the id of {table.name}. Name a column of labels or numbers.")
+    are_codes = len(field.values) <= MOST_CODES and not field.share(r"\d[.,]\d")
+    task = task or ("regression" if field.kind == "numeric" and not are_codes else "classification")
+    if task == "regression" and field.kind != "numeric":
+        raise HGBError(f"{name} does not hold plain numbers. Name another column, or --task classification.")
+    if task == "classification" and not 1 < len(field.values) <= min(MAX_CLASSES, field.filled // 2):
+        raise HGBError(
+            f"{name} has {len(field.values):,} different values in {field.filled:,} cells, but there must be "
+            f"2 to {MAX_CLASSES:,} classes, which rows share. Name another column."
+        )
+    for other in table.fields:
+        if (other.kind or other.type) and other not in (table.key, field) and _gives_away(other, field):
+            other.kind, other.type, other.note = None, None, "it gives the target away"
+    field.kind, field.type, field.note = None, None, "the target"
+    node, is_bare = (
+        table.key.type,
+        not any(each.kind or each.type for each in table.fields if each is not table.key),
+    )
+    is_bare &= not any(each.type is table for other in tables for each in other.links)
+    if isinstance(node, Surveyed) and is_bare and not (table.key.dangling or table.repeats):
+        tables.remove(table)  # it holds only the labels of another table's rows
+        return Goal(table, field, task, node)
+    return Goal(table, field, task, table)
+
+
+def _is_link(table: Surveyed, field: Field) -> bool:
+    return isinstance(field.type, Surveyed) or (field.type is not None and not table.key)
+
+
+def _find(tables: list[Surveyed], name: str) -> tuple[Surveyed, Field | None]:
+    choices: dict[str, tuple[Surveyed, Field | None]] = {table.name: (table, None) for table in tables}
+    for table in tables:
+        choices |= {f"{table.name}.{each.name}": (table, each) for each in table.fields}
+    if name not in choices:
+        for spell in ("{table} {column}", "{column}"):
+            found = [
+                (table, each)
+                for table in tables
+                for each in table.fields
+                if words(spell.format(table=table.name, column=each.name)) == words(name)
+            ]
+            if len(found) == 1 and words(name):
+                return found[0]
+    near = [
+        each
+        for each, (table, _) in choices.items()
+        if name.casefold().startswith(f"{table.name.casefold()}.")
+    ]
+    return choices[require_name("target", name, near or [table.name for table in tables])]
+
+
+def _links(tables: list[Surveyed], table: Surveyed, field: Field | None, task: str) -> Goal:
+    if task not in OF_LINKS:
+        raise HGBError(f"--task {task} needs a column, as in --target {table.name}.{table.fields[-1].name}")
+    if field is None and table.key and sum(each.type is not table for each in table.links) > 1:
+        as_edges(table, tables)
+    tails = table.links if table.key else [tail for _, tail in table.edges]
+    if not tails or (field and field not in tails):
+        fix = f"Name one of: {', '.join(f'{table.name}.{each.name}' for each in tails)}." if tails else ""
+        fix = fix or f"For labels, name a column, as in {table.name}.{table.fields[-1].name}."
+        raise HGBError(f"{table.name}{f'.{field.name}' if field else ''} has no links to predict. {fix}")
+    return Goal(table, field or tails[0], task)
+
+
+def _gives_away(field: Field, labels: Field) -> bool:
+    """Whether it is a copy of the labels, be it in nearly all rows, or has one value for each class."""
+    try:
+        LabelSample("", np.arange(len(labels.column)), labels.column, labels.joined_by).refuse_column(
+            field.column
+        )
+    except HGBError:
+        return True
+    if field.is_list or labels.is_list:
+        return False
+    both, *places = np.intersect1d(field.items[0], labels.items[0], assume_unique=True, return_indices=True)
+    if 2 * len(both) <= labels.filled:
+        return False
+    found = [each.items[1].take(at) for each, at in zip((field, labels), places, strict=True)]
+    own, classes = (positions_in(each.cells, pc.unique(each.cells)) for each in found)
+    if field.kind == labels.kind == "numeric":
+        same = np.isclose(*map(read_numbers, found), rtol=1e-6, atol=0)
+    else:
+        same = flags(pc.equal(*(whole(each.cells) for each in found)))
+    if (~same).sum() < 0.05 * (len(both) - np.bincount(classes).max()):
+        return True  # it misses far less often than a constant
+    return bool(0 < 4 * classes.max() < len(both) and np.array_equal(own, classes))  # numbered as they appear
