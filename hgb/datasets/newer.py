@@ -2,31 +2,35 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from hgb.core.errors import HGBError
-from hgb.core.graph import Array, Features, Graph, Relation
+from hgb.core.graph import Array, Graph, Relation
 from hgb.core.pairs import distinct_edges
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.importing.description import Description, read_description
-from hgb.datasets.importing.feature_columns import KINDS, FeatureColumns
-from hgb.datasets.importing.features.encoding import Encoding, fit_encoding
-from hgb.datasets.importing.features.sentences import Sentences
-from hgb.datasets.importing.features.values import composed, from_table, key_of, listed, read_values
-from hgb.datasets.importing.network import read_network
+from hgb.datasets.importing.feature_columns import KINDS
+from hgb.datasets.importing.features.values import read_values
+from hgb.datasets.importing.network import Network, read_network
+from hgb.datasets.importing.spellings import positions_of
+from hgb.datasets.newer_features import (
+    TypeFeatures,
+    grown_features,
+    require_columns,
+    require_names,
+    stored_features,
+)
 from hgb.datasets.revision import ImportedSet
-from hgb.tables.column import Cells, positions_in
-from hgb.tables.header import column_key
-from hgb.tables.table import Rows
+from hgb.tables.column import Cells, composed, positions_in
 
 logger = logging.getLogger(__name__)
+
+WHOLE = "Give the whole tables with the same ids, and not only the new rows, or the predictions will suffer."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +50,12 @@ class GrownGraph:
     absent: Mapping[str, Array]
 
 
-class _NewerNodes(NamedTuple):
-    """One type's nodes, in the newer data's own order."""
+class _Nodes(NamedTuple):
+    """One type's nodes, in their own data's order."""
 
     ids: Cells
-    values: Rows | None = None  # its feature columns, if they are known
-    spec: FeatureColumns = FeatureColumns()  # which those are
-    features: Features = None  # a later set's own
-    is_raw: bool = False  # whether those are known to have gone through no scaler
-    has_own_ids: bool = True
+    has_own_ids: bool  # or else they are numbered through all the types
+    features: TypeFeatures
 
 
 def grown_by_tables(trained: Dataset, source: str | os.PathLike[str] | Mapping[str, Any]) -> GrownGraph:
@@ -65,20 +66,15 @@ def grown_by_tables(trained: Dataset, source: str | os.PathLike[str] | Mapping[s
         source: A description, as a file or a dict. Its target and split are not read.
     """
     place = "the newer description" if isinstance(source, Mapping) else os.fspath(source)
-    description, encodings = read_description(source), _encodings(trained)
-    network = read_network(_with_trained_columns(description, encodings or {}))
-    nodes = {name: _NewerNodes(ids) for name, ids in network.ids.items()}
-    for name in (each for each in trained.graph.num_nodes if each in network.specs):
-        spec = network.specs[name]
-        if encodings and name in encodings:
-            needed = encodings[name].spec
-            _log_extra(place, f"feature columns of {name}", _columns(spec), _columns(needed))
-            spec = spec.model_copy(update={kind: getattr(needed, kind) for kind in KINDS})
-        if spec.features and trained.graph.features[name] is not None:
-            nodes[name] = _NewerNodes(network.ids[name], read_values(network.rows[name], spec), spec)
-        else:
-            _log_extra(place, f"feature columns of {name}", _columns(spec), ())
-    return _grown(trained, encodings, place, nodes, network.edges)
+    description, known = read_description(source), _nodes(trained)
+    network, nodes = read_network(_with_trained_columns(description, known)), {}
+    for name, ids in network.ids.items():
+        features = TypeFeatures(place)
+        if name in known and name in network.specs:
+            features = _read_features(network, name, known[name].features, place)
+        nodes[name] = _Nodes(ids, True, features)
+    edges = _with_trained_triples(description, network, trained.graph)
+    return _grown(trained.graph, known, place, nodes, edges)
 
 
 def grown_by_dataset(trained: Dataset, later: Dataset, links: Graph) -> GrownGraph:
@@ -89,226 +85,111 @@ def grown_by_dataset(trained: Dataset, later: Dataset, links: Graph) -> GrownGra
         later: The later import.
         links: Its graph, with all the links that are known.
     """
-    encodings, nodes = _encodings(later), {}
-    for name, features in later.graph.features.items():
-        nodes[name] = _NewerNodes(
-            pa.array(later.node_ids(name), pa.large_string()),
-            features=features,
-            is_raw=encodings is not None and name not in encodings,
-            has_own_ids=_has_own_ids(later, name),
-        )
-        if encodings and name in encodings and trained.graph.features.get(name) is not None:
-            nodes[name] = nodes[name]._replace(values=_stored_values(later, name), spec=encodings[name].spec)
-        elif features is not None and trained.graph.features.get(name, features) is None:
-            logger.info("Ignoring the features of %s, since the model was trained without.", name)
-    return _grown(trained, _encodings(trained), later.name, nodes, links.edges)
+    return _grown(trained.graph, _nodes(trained), later.name, _nodes(later), links.edges)
 
 
 def _grown(
-    trained: Dataset,
-    encodings: Mapping[str, Encoding] | None,
+    old: Graph,
+    known: Mapping[str, _Nodes],
     place: str,
-    nodes: Mapping[str, _NewerNodes],
+    nodes: Mapping[str, _Nodes],
     edges: Mapping[Relation, Array],
 ) -> GrownGraph:
-    old = trained.graph
-    for what, found, needed in (("node types", nodes, old.num_nodes), ("relations", edges, old.edges)):
-        _require(place, what, list(map(str, found)), list(map(str, needed)))
-        _log_extra(place, what, list(map(str, found)), list(map(str, needed)))
-    ids, absent, positions, features = {}, {}, {}, {}
-    for name, count in old.num_nodes.items():
-        newer = nodes[name]
-        positions[name], ids[name] = _matched(trained, name, newer, place)
-        row_of = np.full(len(ids[name]), -1)  # each node's row in the newer data
-        row_of[positions[name]] = np.arange(len(newer.ids))
+    require_names(place, "node types", nodes, known)
+    require_names(place, "relations", list(map(str, edges)), list(map(str, old.edges)))
+    ids, absent, positions, features, moved = {}, {}, {}, {}, {}
+    for name in old.num_nodes:
+        positions[name], texts = _matched(name, known[name], nodes[name], place)
+        ids[name] = np.array(texts, dtype=object)
+        row_of = np.full(len(texts), -1)
+        row_of[positions[name]] = np.arange(len(positions[name]))
         absent[name] = row_of < 0
-        _log_change(place, name, count, absent[name])
-        features[name] = old.features[name]
-        if features[name] is not None:
-            rows = _newer_features(trained, encodings, name, newer, row_of[:count], place)
-            features[name] = _merged(features[name], rows, row_of)
-    moved = {
-        each: distinct_edges(
-            np.stack([positions[each.head][edges[each][0]], positions[each.tail][edges[each][1]]])
+        features[name] = grown_features(name, known[name].features, nodes[name].features, row_of)
+    for relation in old.edges:
+        heads, tails = edges[relation]
+        ends = [positions[relation.head][heads], positions[relation.tail][tails]]
+        moved[relation] = distinct_edges(np.stack(ends))
+    grown = GrownGraph(Graph({name: len(each) for name, each in ids.items()}, moved, features), ids, absent)
+    _log_changes(old, grown, place)
+    return grown
+
+
+def _nodes(data: Dataset) -> dict[str, _Nodes]:
+    if data.hidden:
+        raise HGBError(
+            f"{data.name} is a server's download, which lacks the scalers and ids that newer data needs. "
+            "Import the data yourself, and train on that."
         )
-        for each in old.edges
+    own = data.cache.manifest["own_ids"] if isinstance(data.cache, ImportedSet) else ()
+    return {
+        name: _Nodes(pa.array(data.node_ids(name), pa.large_string()), position in own, features)
+        for position, (name, features) in enumerate(stored_features(data).items())
     }
-    return GrownGraph(Graph({name: len(each) for name, each in ids.items()}, moved, features), ids, absent)
 
 
-def _matched(trained: Dataset, node_type: str, newer: _NewerNodes, place: str) -> tuple[Array, Array]:
+def _matched(node_type: str, known: _Nodes, newer: _Nodes, place: str) -> tuple[Array, list[str]]:
     """The position of each newer node in the grown graph, and the ids of all its nodes."""
-    known, ids = trained.node_ids(node_type), np.array(newer.ids.to_pylist(), dtype=object)
-    if not (newer.has_own_ids or _has_own_ids(trained, node_type)):
-        # Such ids count through all the types, so they shift when an earlier type grows.
-        if len(ids) < len(known):
+    if not (known.has_own_ids and newer.has_own_ids) and _is_numbered(known) and _is_numbered(newer):
+        # Numbers that run through all the types shift when an earlier type grows.
+        if len(newer.ids) < len(known.ids):
             raise HGBError(
                 f"{place} has fewer nodes of the type {node_type} than the model was trained on, and no ids "
                 "that tell which are gone. Keep the old nodes in their order, and add new ones at the end."
             )
-        return np.arange(len(ids)), ids
-    texts = pa.array(known, pa.large_string())
-    positions = positions_in(newer.ids, texts)
-    # An earlier import may have kept an id in another Unicode form.
-    gone, new = np.setdiff1d(np.arange(len(known)), positions), np.flatnonzero(positions < 0)
-    again, first = np.unique(positions_in(composed(newer.ids.take(new)), composed(texts.take(gone))), True)
-    positions[new[first[again >= 0]]] = gone[again[again >= 0]]
+        return np.arange(len(newer.ids)), newer.ids.to_pylist()
+    positions = positions_in(newer.ids, known.ids)
+    # One export may write 3.0 for another's 3, and an earlier release kept ids in any Unicode form.
+    is_met = np.bincount(positions[positions >= 0], minlength=len(known.ids)) > 0
+    gone, new = np.flatnonzero(~is_met), np.flatnonzero(positions < 0)
+    found = positions_of(composed(newer.ids.take(new)), composed(known.ids.take(gone)))
+    found, first = np.unique(found, return_index=True)
+    positions[new[first[found >= 0]]] = gone[found[found >= 0]]
     new = np.flatnonzero(positions < 0)
-    positions[new] = len(known) + np.arange(len(new))
-    return positions, np.concatenate([known, ids[new]])
+    positions[new] = len(known.ids) + np.arange(len(new))
+    return positions, known.ids.to_pylist() + newer.ids.take(new).to_pylist()
 
 
-def _newer_features(
-    trained: Dataset,
-    encodings: Mapping[str, Encoding] | None,
-    node_type: str,
-    newer: _NewerNodes,
-    row_of: Array,
-    place: str,
-) -> Any:
-    """In the newer data's order. `row_of` has each trained node's row there, or -1."""
-    old: Any = trained.graph.features[node_type]
-    encoding = (encodings or {}).get(node_type)
-    if encoding and (newer.values or newer.features is None):
-        return _encoded(encoding, node_type, newer, (_stored_values(trained, node_type), old), place)
-    if newer.values is None and newer.features is None:
-        raise HGBError(f"{place} has no features for {node_type}, but the model needs them. Add them.")
-    was_raw = encodings is not None and encoding is None
-    if was_raw and newer.is_raw:
-        if (width := newer.features.shape[1]) != old.shape[1]:  # type: ignore[union-attr]
-            raise HGBError(
-                f"{place} has {width:,} features for each {node_type}, but the model was trained on "
-                f"{old.shape[1]:,}. Give the same features, or train on the newer set."
-            )
-        return newer.features
-    # One side's scalers are unknown. They are the other's only if all trained nodes come out as they were.
-    if (row_of >= 0).all():
-        rows = (
-            fit_encoding(newer.values, newer.spec, node_type, row_of)[1] if newer.values else newer.features
-        )
-        if _is_same(old, rows[row_of]):  # type: ignore[index]
-            return rows
-    if encodings is None:
-        cause = f"{trained.name} was imported by an earlier hgb, which kept no scalers or vocabularies"
-        fix = (
-            f"Import the data that the model was trained on again, with `--name {trained.name} --overwrite`, "
-            "and then any newer data that had this name. If the model still asks for that, train it again."
-        )
-    elif was_raw:
-        cause = f"The model was trained on features that were given as arrays, which {place} may have scaled"
-        fix = "Import the newer data as a Graph or in HGB format, with the features made in the same way."
-    else:
-        cause = f"{place} does not hold the columns that the model's features were made from"
-        fix = "Give the description of the newer tables, or import them again."
-    raise HGBError(f"{cause}, and some trained nodes of the type {node_type} have changed or gone. {fix}")
+def _is_numbered(nodes: _Nodes) -> bool:
+    return not nodes.has_own_ids or nodes.ids.to_pylist() == list(map(str, range(len(nodes.ids))))
 
 
-def _encoded(
-    encoding: Encoding, node_type: str, newer: _NewerNodes, earlier: tuple[Rows, Any], place: str
-) -> Any:
-    what, found, needed = f"feature columns of {node_type}", _columns(newer.spec), _columns(encoding.spec)
-    _require(place, what, found, needed)
-    _log_extra(place, what, found, needed)
-    assert newer.values is not None
-    # A header may have changed its case or spaces, and two headers may differ in nothing else.
-    names = {(kind, column_key(name)): name for kind, name in listed(newer.spec)}
-    names |= {(kind, name): name for kind, name in listed(newer.spec)}
-    values = {
-        key_of(kind, name): newer.values[
-            key_of(kind, names.get((kind, name)) or names[kind, column_key(name)])
-        ]
-        for kind, name in listed(encoding.spec)
-    }
-    encoders = list(encoding.encoders)
-    for at, each in enumerate(encoders):
-        is_lost = (
-            isinstance(each, Sentences)
-            and Path(each.encoder).is_absolute()
-            and not Path(each.encoder).is_dir()
-        )
-        if is_lost and (moved := newer.spec.setting("encoder", each.column)):
-            encoders[at] = replace(each, encoder=moved)  # type: ignore[call-arg]
-    return replace(encoding, encoders=encoders).apply(Rows(values), node_type, earlier)
-
-
-def _merged(old: Any, newer: Any, row_of: Array) -> Features:
-    """Each node's newer row, or else its old one, in the old layout."""
-    gone = np.flatnonzero(row_of < 0)
-    if sparse.issparse(old):
-        order = row_of.copy()
-        order[gone] = newer.shape[0] + np.arange(len(gone))
-        return sparse.csr_array(sparse.vstack([sparse.csr_array(newer), old[gone]], format="csr"))[order]
-    rows = newer[row_of].toarray() if sparse.issparse(newer) else np.asarray(newer[row_of])
-    rows[gone] = old[gone]
-    return rows
-
-
-def _is_same(old: Any, newer: Any) -> bool:
-    if old.shape != newer.shape:
-        return False
-    if sparse.issparse(old) or sparse.issparse(newer):
-        return not (sparse.csr_array(old) != sparse.csr_array(newer)).nnz
-    return np.array_equal(old, newer)
-
-
-def _encodings(data: Dataset) -> dict[str, Encoding] | None:
-    """Of the types whose features were made from columns. None if the set does not say which those are."""
-    stored = data.cache.encodings() if isinstance(data.cache, ImportedSet) else {}
-    return None if stored is None else {name: Encoding.from_json(each) for name, each in stored.items()}
-
-
-def _stored_values(data: Dataset, node_type: str) -> Rows:
-    assert isinstance(data.cache, ImportedSet)
-    table = data.cache.feature_values(list(data.graph.num_nodes).index(node_type))
-    return from_table(table, f"the type {node_type} in {data.name}")
-
-
-def _has_own_ids(data: Dataset, node_type: str) -> bool:
-    position = list(data.graph.num_nodes).index(node_type)
-    return isinstance(data.cache, ImportedSet) and position in data.cache.manifest["own_ids"]
-
-
-def _with_trained_columns(description: Description, encodings: Mapping[str, Encoding]) -> Description:
+def _with_trained_columns(description: Description, known: Mapping[str, _Nodes]) -> Description:
     """The model's columns are read whether or not the newer description lists them."""
     nodes = dict(description.nodes)
-    for name in nodes.keys() & encodings.keys():
-        spec, needed = nodes[name], encodings[name].spec
-        nodes[name] = spec.model_copy(
-            update={kind: getattr(needed, kind) + getattr(spec, kind) for kind in KINDS}
-        )
+    for name in nodes.keys() & known.keys():
+        spec, needed = nodes[name], known[name].features.spec
+        both = {kind: getattr(needed, kind) + getattr(spec, kind) for kind in KINDS}
+        nodes[name] = spec.model_copy(update=both)
     return description.model_copy(update={"nodes": nodes})
 
 
-def _columns(spec: FeatureColumns) -> list[str]:
-    return list(dict.fromkeys(f"{column_key(name)} ({kind})" for kind, name in listed(spec)))
+def _read_features(network: Network, node_type: str, trained: TypeFeatures, place: str) -> TypeFeatures:
+    spec = network.specs[node_type]
+    if trained.encoding:
+        require_columns(place, node_type, spec, trained.spec)
+        spec = spec.model_copy(update={kind: getattr(trained.spec, kind) for kind in KINDS})
+    if trained.matrix is None or not spec.features:
+        return TypeFeatures(place, spec=spec)
+    return TypeFeatures(place, values=read_values(network.rows[node_type], spec), spec=spec)
 
 
-def _require(place: str, what: str, found: Collection[str], needed: Collection[str]) -> None:
-    if lacking := _others(needed, found):
-        raise HGBError(
-            f"The model was trained on {what} that {place} lacks: {lacking}. Add them under those names, or "
-            "import the newer data and train again."
-        )
+def _with_trained_triples(description: Description, network: Network, old: Graph) -> dict[Relation, Array]:
+    """A relation that a table of triples no longer names is empty, and not lacking."""
+    triples = {(each.head, each.tail) for each, spec in description.relations().items() if spec.relation}
+    empty = {each: np.zeros((2, 0), np.int64) for each in old.edges if (each.head, each.tail) in triples}
+    return empty | network.edges
 
 
-def _log_extra(place: str, what: str, found: Collection[str], needed: Collection[str]) -> None:
-    if extra := _others(found, needed):
-        logger.info("Ignoring these %s in %s, since the model was trained without: %s.", what, place, extra)
-
-
-def _others(names: Collection[str], known: Collection[str]) -> str:
-    known = set(known)
-    others = [name for name in names if name not in known]
-    return ", ".join(others[:10]) + (f" and {len(others) - 10:,} more" if len(others) > 10 else "")
-
-
-def _log_change(place: str, node_type: str, trained: int, absent: Array) -> None:
-    new, gone = len(absent) - trained, int(absent.sum())
-    if 2 * gone > trained:
-        logger.warning(
-            "%s of the %s trained nodes of the type %s are not in %s, and have lost their edges. Give the "
-            "whole tables with the same ids, and not only the new rows, or the predictions will suffer.",
-            *(f"{gone:,}", f"{trained:,}", node_type, place),
-        )
-    elif new or gone:
-        logger.info("%s: %s nodes are new, and %s are gone.", node_type, f"{new:,}", f"{gone:,}")
+def _log_changes(old: Graph, grown: GrownGraph, place: str) -> None:
+    losses = []
+    for name, count in old.num_nodes.items():
+        new, gone = grown.graph.num_nodes[name] - count, int(grown.absent[name].sum())
+        if new or gone:
+            logger.info("Of the type %s, %s nodes are new and %s are gone.", name, f"{new:,}", f"{gone:,}")
+        if 2 * gone > count:
+            losses.append(f"lacks {gone:,} of the {count:,} nodes of the type {name}")
+    for relation, edges in old.edges.items():
+        if 2 * (count := grown.graph.edges[relation].shape[1]) < edges.shape[1]:
+            losses.append(f"has {count:,} edges of {relation} in place of {edges.shape[1]:,}")
+    if losses:
+        logger.warning("Compared with the trained set, %s %s. %s", place, losses[0], WHOLE)

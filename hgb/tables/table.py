@@ -87,7 +87,7 @@ class Table:
         require_within("cells to read", self.size * len(set(map(self.position, names))), self.place)
         return replace(self, names=names)
 
-    def read(self, level: int = logging.INFO) -> Rows:
+    def read(self, level: int = logging.INFO, may_be_empty: bool = False) -> Rows:
         """Without the rows that are blank in all its chosen columns."""
         logger.log(level, "Reading %s", self.place)
         positions = {name: self.position(name) for name in self.names}
@@ -101,7 +101,7 @@ class Table:
         for column in columns.values():
             if blank.any():
                 blank &= column.blank()
-        if blank.all():
+        if blank.all() and not may_be_empty:
             raise FileFormatError(
                 self.place, None, f"has no rows{' under its header' * (self.format.header is not False)}."
             )

@@ -117,7 +117,33 @@ def test_what_is_lacking_is_named_and_what_is_extra_is_ignored(grow, caplog):
 
 def test_only_the_new_rows_get_a_warning(caplog):
     grown_by_tables(import_dataset(shop(), "shop"), shop(NEWER[:2]))
-    assert "20 of the 20 trained nodes of the type user are not in" in caplog.text
+    assert "lacks 20 of the 20 nodes of the type user. Give the whole tables" in caplog.text
+
+
+def test_an_edge_table_may_lose_a_relation_or_all_its_rows(tmp_path, caplog):
+    description, ends = shop(), {end: {"column": end, "type": "user"} for end in ("head", "tail")}
+    description["edges"] = {"ties": {"table": tmp_path / "ties.csv", "relation": "how", **ends}}
+    rows = ["head,how,tail", "u10,knows,u11", "u12,pays,u13"]
+    (tmp_path / "ties.csv").write_text("\n".join(rows))
+    trained = import_dataset(description, "shop")
+    for kept, counts in ((2, [20, 0, 1]), (1, [20, 0, 0])):
+        (tmp_path / "ties.csv").write_text("\n".join(rows[:kept]))
+        assert [
+            each.shape[1] for each in grown_by_tables(trained, description).graph.edges.values()
+        ] == counts
+    assert "has 0 edges of user-pays-user in place of 1" in caplog.text
+
+
+def test_an_id_is_known_when_another_export_makes_it_a_float(grow):
+    trained = import_dataset(shop(USERS.assign(city=[1, 2] * 10)), "shop")
+    grown = grow(trained, shop(USERS.assign(city=["2.0", "3.0"] * 10)))
+    assert grown.ids["city"].tolist() == ["1", "2", "3.0"]
+    assert grown.graph.edges["user", "lives", "city"][1].tolist() == [1, 2] * 10
+
+
+def test_a_value_that_would_overflow_is_refused():
+    with pytest.raises(HGBError, match=r"row 1, column 'age': .* is too far from"):
+        grown_by_tables(import_dataset(shop(), "shop"), shop(USERS.assign(age=1e30)))
 
 
 def test_a_set_without_scalers_is_never_guessed_at(grow):
@@ -163,6 +189,10 @@ def test_arrays_are_taken_as_they_are():
 
 def test_nodes_without_ids_are_known_by_their_positions():
     trained, later = arrays(np.ones((20, 2))), arrays(np.ones((22, 2)), name="later")
+    cache = replace(trained.cache, manifest=trained.cache.manifest | {"own_ids": []})
+    trained = replace(trained, cache=cache)  # as from files in HGB format, whose cities are 20 and 21
+    with pytest.raises(HGBError, match="no ids that tell which are gone"):
+        grown_by_dataset(trained, fewer := arrays(np.ones((18, 2)), name="fewer"), fewer.graph)
     grown = grown_by_dataset(trained, later, later.graph)
     assert grown.graph.num_nodes == {"user": 22, "city": 2}
     assert np.array_equal(*(each.graph.edges["user", "lives", "city"] for each in (grown, later)))
@@ -180,4 +210,6 @@ def test_the_hosted_download_has_neither(tmp_path):
     (tmp_path / "shop.npz").write_bytes(public_file(import_dataset(shop(), "shop")))
     with np.load(tmp_path / "shop.npz") as stored:
         assert not any(b"maps" in stored[key].tobytes().replace(b"\0", b"") for key in stored)
-    assert read_public_file(tmp_path / "shop.npz").graph.features["user"].shape == (20, 6)
+    hosted = read_public_file(tmp_path / "shop.npz")
+    with pytest.raises(HGBError, match="is a server's download"):
+        grown_by_dataset(hosted, hosted, hosted.graph)

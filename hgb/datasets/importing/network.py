@@ -65,7 +65,9 @@ def read_network(
         nodes, fix = description.nodes[name], "Remove one, or keep the first with `repeated: first`."
         rows[name], ids[name] = by_id(table.read(), str(nodes.id), nodes.repeated == "first", fix)
     mentions = {
-        each: _mentions(edge_tables[each].read() if each in edge_tables else rows[each.head], edges, ids)
+        each: _mentions(
+            edge_tables[each].read(may_be_empty=True) if each in edge_tables else rows[each.head], edges, ids
+        )
         for each, edges in relations.items()
     }
     ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}

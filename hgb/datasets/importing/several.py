@@ -70,8 +70,8 @@ class JoinedTable:
         require_within("cells to read", self.size * len(tables[0].names), self.place)
         return replace(self, tables=tables)
 
-    def read(self) -> Rows:
-        read = [each.read() for each in self.tables]
+    def read(self, may_be_empty: bool = False) -> Rows:
+        read = [each.read(may_be_empty=may_be_empty) for each in self.tables]
         columns = {name: self._joined([each[name] for each in read]) for name in self.tables[0].names}
         if self.parts:
             first = next(iter(columns.values()))

@@ -16,6 +16,7 @@ from scipy import sparse
 from hgb.core.graph import Array
 from hgb.datasets.importing.feature_columns import FeatureColumns
 from hgb.datasets.importing.features.values import lengths
+from hgb.datasets.importing.spellings import whole
 from hgb.tables.column import Cells, Column, positions_in
 
 logger = logging.getLogger(__name__)
@@ -256,7 +257,7 @@ def _present(column: Column, found: Array, count: int) -> sparse.csr_array:
 
 def _respelt(names: Cells) -> Cells:
     """Another export may write 3 as 3.0, as pandas does beside a blank, or True as TRUE."""
-    names, lower = pc.replace_substring_regex(names, r"^(-?\d+)\.0+$", r"\1"), pc.utf8_lower(names)
+    names, lower = whole(names), pc.utf8_lower(names)
     return pc.if_else(pc.match_substring_regex(lower, "^(true|false)$"), lower, names)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hgb.core.graph import Array, Features
-from hgb.datasets.content import MAX_SPARSE_DENSITY
+from hgb.datasets.content import LARGEST_FEATURE, MAX_SPARSE_DENSITY
 from hgb.datasets.importing.feature_columns import FeatureColumns
 from hgb.datasets.importing.features.encoders import (
     Categories,
@@ -60,7 +60,7 @@ class Encoding:
     def apply(self, values: Rows, node_type: str, earlier: tuple[Rows, Any] | None = None) -> Features:
         """Return float32 `[rows, width]`: the dense parts, then the flags, categories and TF-IDF.
 
-        `earlier` has values and the features that this encoding gave them. Their texts need no encoder.
+        For newer rows, `earlier` has the trained nodes' values and features. Their texts need no encoder.
         """
         count, width = len(values[next(iter(values.columns))]), sum(each.width for each in self.encoders)
         require_within("feature values", count * width, node_type, "Leave out some columns.")
@@ -73,10 +73,10 @@ class Encoding:
             else:
                 part = encoder.apply(column)
             if part.dense is not None:
-                with np.errstate(over="ignore"):
-                    dense[:, place] = part.dense
-                cause = "{cell} is too far from the values that the model was trained on. Correct it."
-                column.refuse(~np.isfinite(dense[:, place]).all(axis=1), cause)
+                if earlier:
+                    cause = "{cell} is too far from the values that the model was trained on. Correct it."
+                    column.refuse(np.abs(part.dense).max(axis=1) > LARGEST_FEATURE, cause)
+                dense[:, place] = part.dense
             if part.sparse is not None:
                 blocks.append(part.sparse)
         return self._joined(dense, blocks, node_type) if blocks else dense

@@ -1,7 +1,8 @@
 """A column of text through a sentence encoder that the user names. Only loading one imports torch."""
 
 import logging
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,6 +53,10 @@ class Sentences(ColumnEncoder):
             rows[:-1] = _embed(model, texts.to_pylist())
         return Encoded(rows[positions_in(column.cells, texts)])
 
+    def found_at(self, encoder: str | None) -> Self:
+        """Use another place for an encoder whose folder is gone. The probe shows whether it is the same."""
+        return replace(self, encoder=encoder) if encoder and _is_lost(self.encoder) else self
+
     def _same_model(self) -> Any:
         model = _load(self.encoder)
         (now,) = _embed(model, [self.probe])
@@ -63,8 +68,12 @@ class Sentences(ColumnEncoder):
         return model
 
 
+def _is_lost(name: str) -> bool:
+    return Path(name).is_absolute() and not Path(name).is_dir()
+
+
 def _load(name: str) -> Any:
-    if Path(name).is_absolute() and not Path(name).is_dir():
+    if _is_lost(name):
         raise HGBError(f"There is no encoder at {name}. Under `encoder`, name the folder that it is in.")
     try:
         from sentence_transformers import SentenceTransformer
@@ -83,4 +92,5 @@ def _load(name: str) -> Any:
 
 
 def _embed(model: Any, texts: list[str]) -> Array:
-    return np.asarray(model.encode(texts, normalize_embeddings=True, show_progress_bar=False), np.float32)
+    shown = len(texts) > 1 and sys.stderr.isatty()
+    return np.asarray(model.encode(texts, normalize_embeddings=True, show_progress_bar=shown), np.float32)

@@ -3,7 +3,6 @@
 Numbers and dates are floats with NaN for a blank, vectors and categories are lists, and texts are strings.
 """
 
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +12,8 @@ import pyarrow.compute as pc
 
 from hgb.core.graph import Array
 from hgb.datasets.importing.feature_columns import KINDS, FeatureColumns
-from hgb.tables.column import Cells, Column, flags, positions_in
+from hgb.datasets.importing.spellings import blanked, named_items
+from hgb.tables.column import Cells, Column, flags
 from hgb.tables.dates import read_dates
 from hgb.tables.numbers import NUMBER, read_numbers, refuse_mixed_marks
 from hgb.tables.table import Rows
@@ -46,9 +46,9 @@ def read_values(rows: Rows, spec: FeatureColumns) -> Rows:
         if kind == "numeric":
             cells = _narrowed(read_numbers(column))
         elif kind == "dates":
-            cells = pa.array(read_dates(_present(column), spec.setting("time_format", name), DATE_FIX))
+            cells = pa.array(read_dates(blanked(column), spec.setting("time_format", name), DATE_FIX))
         else:
-            cells = {"vectors": _vectors, "categorical": _categories, "text": _texts}[kind](column)
+            cells = {"vectors": _vectors, "categorical": _categories, "text": Column.text}[kind](column)
         found[key_of(kind, name)] = replace(column, cells=cells)
     return Rows(found)
 
@@ -67,48 +67,20 @@ def lengths(lists: Cells) -> Array:
     return np.asarray(pc.list_value_length(lists).fill_null(0))
 
 
-def composed(texts: Cells) -> Cells:
-    """In NFC, so that texts which look the same are equal. Arrow's utf8_normalize does not compose."""
-    distinct = pc.unique(texts).drop_null()
-    if pc.all(pc.string_is_ascii(distinct), min_count=0).as_py():
-        return texts
-    same = pa.array([unicodedata.normalize("NFC", each) for each in distinct.to_pylist()], texts.type)
-    return same.take(pc.index_in(texts, value_set=distinct))
-
-
 def _narrowed(numbers: Array) -> Cells:
     """Half the memory, where that loses nothing."""
     narrow = numbers.astype(np.float32)
     return pa.array(narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers)
 
 
-def _present(column: Column) -> Column:
-    """With blanks for the texts that stand for no value."""
-    if not (column.format.missing and column.holds_text):
-        return column
-    text = column.text()
-    return replace(
-        column,
-        cells=pc.if_else(positions_in(text, pa.array(column.format.missing, text.type)) >= 0, None, text),
-    )
-
-
-def _texts(column: Column) -> Cells:
-    return composed(column.text())
-
-
 def _categories(column: Column) -> Cells:
-    owners, items = column.items(None)
-    names = _present(items).cells
-    return _lists(
-        np.bincount(owners[flags(names.is_valid())], minlength=len(column)), composed(names.drop_null())
-    )
+    owners, items = named_items(column, None)
+    return _lists(np.bincount(owners, minlength=len(column)), items.cells)
 
 
 def _vectors(column: Column) -> Cells:
     """Lists of float32 that all have one length, or are empty."""
-    is_native = column.has_lists or pa.types.is_fixed_size_list(column.cells.type)
-    lists = column.cells if is_native else _split(_present(column))
+    lists = column.cells if column.has_lists else _split(blanked(column))
     counts = lengths(lists)
     try:
         numbers = np.asarray(pc.list_flatten(lists).cast(pa.float32(), safe=False).fill_null(np.nan))
