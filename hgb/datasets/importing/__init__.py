@@ -36,10 +36,11 @@ def import_dataset(
         overwrite: Whether to replace an imported dataset of that name. The replaced revision is kept for
             the models that were trained on it.
         target: What to predict. `{"node": "paper", "labels": y}` gives classes, and numbers with
-            `"task": "regression"`. `{"relation": "cites"}` gives links. `{"task": task, "queries": q,
-            "targets": y}` gives a registered `Task` of your own.
+            `"task": "regression"`. `{"relation": "cites"}` gives links, and ranked items with
+            `"task": "recommendation"`. `{"task": task, "queries": q, "targets": y}` gives a registered `Task`
+            of your own.
         split: The settings of a description's `split`, with an array as its `column`.
-        ids: Your own ids by node type, in the order of the nodes.
+        ids: Your own ids by node type, in the order of the nodes. Other types count from 0.
 
     Returns:
         The dataset, as `load_dataset(name)` gives it.
