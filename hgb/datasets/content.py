@@ -138,7 +138,7 @@ def _fingerprint(task: Task, graph: Graph, *examples: Array) -> str:
 def refuse_huge_features(graph: Graph, fix: str) -> None:
     """Gradients would overflow, and a model would score as by chance without a fault."""
     for node_type, rows in graph.features.items():
-        values = rows.data if sparse.issparse(rows) else rows  # type: ignore[union-attr]
+        values = rows.data if isinstance(rows, sparse.csr_array) else rows
         if (
             values is not None
             and (largest := max(values.max(initial=0), -values.min(initial=0))) > LARGEST_FEATURE

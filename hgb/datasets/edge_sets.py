@@ -31,8 +31,10 @@ def with_drawn_negatives(
     joined = {relation: np.hstack([graph.edges[relation], links]) for relation, links in tested.items()}
     joined |= linked or {}
     whole = replace(graph, edges={**graph.edges, **joined})
-    random = np.random.RandomState(NEGATIVES_SEED)
-    drawn = [draw_negatives(whole, relation, links[0], random) for relation, links in tested.items()]
+    random, adjacency = np.random.RandomState(NEGATIVES_SEED), whole.undirected()
+    drawn = [
+        draw_negatives(whole, relation, links[0], random, adjacency) for relation, links in tested.items()
+    ]
     pairs, kinds = [each.pairs for each in drawn], [each.kind for each in drawn]
     content = link_content(task, graph, positives, pairs, kinds)
     if "partly_uniform" not in kinds:

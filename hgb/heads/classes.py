@@ -24,6 +24,7 @@ from hgb.heads.calibration import (
 from hgb.heads.nodes import NodeHead
 from hgb.nn import Encoder
 from hgb.tasks import NodeClassification
+from hgb.tasks.node_classification.predictions import joined_classes
 
 BALANCED_LOSS = "balanced_loss"
 BALANCES = {"published": (0.0, 0.5, 1.0), "validated": (0.0, 0.25, 0.5, 0.75, 1.0)}
@@ -148,7 +149,9 @@ class ClassHead(NodeHead):
         task, names = self.task, np.array(self.task.classes, object)
         chosen, logits = task.classes_of(self._decided(outputs)), self.calibration(outputs)
         texts = (
-            np.array(["|".join(names[row]) for row in chosen], object) if task.multi_label else names[chosen]
+            np.array([joined_classes(names[row]) for row in chosen], object)
+            if task.multi_label
+            else names[chosen]
         )
         shares = (logits.sigmoid() if task.multi_label else logits.softmax(dim=1)).cpu().numpy()
         return {"class": texts, **{f"p_{name}": each for name, each in zip(names, shares.T, strict=True)}}

@@ -21,14 +21,19 @@ class Negatives(NamedTuple):
 
 
 def draw_negatives(
-    graph: Graph, relation: Relation, heads: Array, random: np.random.RandomState
+    graph: Graph,
+    relation: Relation,
+    heads: Array,
+    random: np.random.RandomState,
+    adjacency: sparse.csr_array | None = None,
 ) -> Negatives:
     """One unlinked tail for each entry of `heads`, with replacement. `graph` must hold the positives.
 
     Tails are two hops from their head. A head that has none, as in a pure user-item graph, gets tails that
     are uniform over the nodes that it is not linked to. Without any, its MRR would be 1 for every model.
+    `adjacency` is `graph.undirected()`, which a caller with many relations makes once.
     """
-    adjacency = graph.undirected()
+    adjacency = graph.undirected() if adjacency is None else adjacency
     first_tail, tail_count = graph.offsets[relation.tail], graph.num_nodes[relation.tail]
     distinct, counts = np.unique(heads, return_counts=True)
     first_hop = adjacency[distinct + graph.offsets[relation.head]]

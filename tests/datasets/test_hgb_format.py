@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from hgb.core import text
-from hgb.core.errors import FileFormatError
+from hgb.core.errors import FileFormatError, HGBError
 from hgb.datasets import load_dataset
 from hgb.datasets.hgb_format import nodes
 from hgb.evaluation import Evaluator
@@ -156,6 +156,12 @@ def test_another_encoding_is_refused_at_its_line(load):
     rows = [(node, "é" if node == 2500 else "e", 0) for node in range(3000)]
     with pytest.raises(FileFormatError, match="line 2501: this is not UTF-8"):
         load({"node.dat": tsv(rows).encode("latin-1")})
+
+
+def test_features_that_would_overflow_in_training_are_refused(load):
+    files = small_files()
+    with pytest.raises(HGBError, match=r"reach 1e\+30.*Scale them in .*node.dat"):
+        load(files | {"node.dat": with_line(files["node.dat"], 23, "22\t\t1\t1e30,1")})
 
 
 def test_an_endless_line_is_refused(load, monkeypatch):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import hgb
 from hgb import HGBError, import_dataset
 from hgb.core.graph import Graph
 from tests.datasets.test_import import answers
@@ -93,9 +94,10 @@ def test_a_whole_number_is_one_id_or_class_however_it_is_written():
             imported(staff(boss=boss))
 
 
-def test_a_class_of_several_cannot_hold_the_mark_between_them():
-    with pytest.raises(HGBError, match=r"class 'a\|b'.*Rename it"):
-        imported(staff(["a|b;c", "c"], target={"joined_by": ";"}))
+def test_a_class_with_the_mark_between_classes_is_predicted_in_quotes(tmp_path):
+    imported(staff(["a|b;c", "a|b", "a|b;c"], target={"joined_by": ";"}))
+    hgb.run("majority", "set", out=tmp_path / "run")
+    assert set(hgb.predict(tmp_path / "run")["class"]) == {'c|"a|b"'}
 
 
 def of_ring(labels, graph=RING, **target):

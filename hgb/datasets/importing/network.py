@@ -73,7 +73,7 @@ def read_network(
     ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}
     require_within("nodes", sum(map(len, ids.values())), "The graph")
 
-    edges, edge_rows, described = {}, {}, dict[Relation, Relation]()
+    edges, edge_rows, described = dict[Relation, Array](), {}, {}
     for relation, spec in relations.items():
         mentioned = mentions.pop(relation)
         pairs, sources = _edges(relation, spec, mentioned, ids)

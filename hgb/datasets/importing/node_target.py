@@ -89,8 +89,6 @@ def node_content(
     classes, spellings = tuple(names.to_pylist()), dict[str, str]()
     if not multi_label:
         warn_of_lists(names, "one class")
-    elif parted := [name for name in classes if "|" in name]:
-        raise labels.error(f"has the class {parted[0]!r}, but | parts the classes in predictions. Rename it.")
     task = NodeClassification(str(target.node), classes, multi_label)
     if target.positive is not None:
         if not task.is_binary:

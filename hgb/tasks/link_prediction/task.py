@@ -110,8 +110,10 @@ class LinkPrediction(Task):
     def _split(
         self, graph: Graph, visible: Graph, links: list[Array], random: np.random.RandomState
     ) -> Split:
-        held = zip(self.relations, links, strict=True)
-        negatives = [draw_negatives(graph, relation, pairs[0], random).pairs for relation, pairs in held]
+        held, adjacency = zip(self.relations, links, strict=True), graph.undirected()
+        negatives = [
+            draw_negatives(graph, relation, pairs[0], random, adjacency).pairs for relation, pairs in held
+        ]
         valid = pairs_as_examples(links, linked=True) + pairs_as_examples(negatives, linked=False)
         return Split(visible, self.links(visible), valid)
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _LISTED = re.compile(r'"(?:[^"]|"")*"(?=\||\Z)|[^|]+')  # a name that holds | stands between quotes
 
 
-def _joined(names: Iterable[str]) -> str:
+def joined_classes(names: Iterable[str]) -> str:
+    """A node's classes as one cell."""
     return "|".join('"' + name.replace('"', '""') + '"' if "|" in name else name for name in names)
 
 
@@ -66,7 +67,9 @@ class ClassPredictions(NodePredictions):
         if own:
             names = np.array(self.task.classes, object)
             found["class"] = (
-                [_joined(names[row]) for row in classes] if classes.ndim > 1 else names[classes].tolist()
+                [joined_classes(names[row]) for row in classes]
+                if classes.ndim > 1
+                else names[classes].tolist()
             )
         return found | ({"score": list(map(repr, values["score"].tolist()))} if values.dtype.names else {})
 
