@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hgb import ops
 from hgb.core.config import Training
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
@@ -16,6 +17,10 @@ from hgb.core.problem import Examples, Problem
 from hgb.nn import Encoder, Step
 
 NOT_FINITE = "The model's outputs are not finite. Lower lr, or scale the features down."
+NO_LAYERS = (
+    "This model has no weights in layers, and so no hidden states. "
+    "The models that train by gradient have them, such as the graph neural networks."
+)
 
 Columns = dict[str, Array]
 
@@ -112,6 +117,18 @@ class Head(nn.Module):
         with torch.no_grad():
             return self._decided(finite(self(queries)))
 
+    def embeddings_of(self, nodes: Array) -> Tensor:
+        """The last hidden states `[nodes, width]`, which `hgb predict --embeddings` writes.
+
+        They are the encoder's rows, unless those are already the outputs.
+
+        Args:
+            nodes: Global ids, in any order.
+        """
+        # A node's row then cannot depend on the order in which it was asked for.
+        distinct, places = np.unique(nodes, return_inverse=True)
+        return ops.take_rows(self._hidden_states(distinct), places)
+
     def training_steps(self) -> Iterator[Step]:
         """An epoch's steps. Each is computed when it is asked for, after the one before has been taken."""
         is_whole = not (self.batch_size or self.encoder.plans_each_step)
@@ -166,6 +183,11 @@ class Head(nn.Module):
         predicted = self.predict(request.queries)
         answers = {"prediction": predicted} if predicted.ndim == 1 else numbered("prediction", predicted)
         yield numbered("node", ids[nodes]) | answers
+
+    def _hidden_states(self, nodes: Array) -> Tensor:
+        if not list(self.parameters()):
+            raise HGBError(NO_LAYERS)
+        return self.encoder(self.encoder.plan(nodes))
 
     def _cost_sign(self, criterion: str) -> float:
         if criterion in self._losses:

@@ -7,11 +7,17 @@ import numpy as np
 from torch import Tensor, nn
 
 from hgb.core.errors import HGBError
+from hgb.core.graph import Array
 from hgb.core.problem import Problem
-from hgb.heads.base import Columns, Head, Request, finite
+from hgb.heads.base import NO_LAYERS, Columns, Head, Request, finite
 from hgb.nn import Encoder
 from hgb.nn.memory import INDEX
 from hgb.tasks import NodeTask
+
+NOT_SHOWN = (
+    "This model gives its outputs directly, and shows no hidden state for these items. "
+    "A model of your own can show one with hgb.nn.traced."
+)
 
 
 class NodeHead(Head):
@@ -43,6 +49,13 @@ class NodeHead(Head):
         if not request.options:
             nodes = np.setdiff1d(nodes, (self.problem.train + self.problem.valid).queries)
         yield {"id": request.ids(self.task.target)[nodes], **self._columns(finite(self(nodes)))}
+
+    def _hidden_states(self, nodes: Array) -> Tensor:
+        if not self.encoder.emits_logits:
+            return super()._hidden_states(nodes)
+        if (states := self.encoder.last_hidden_states(nodes)) is None:
+            raise HGBError(NOT_SHOWN if list(self.parameters()) else NO_LAYERS)
+        return states
 
     def _columns(self, outputs: Tensor) -> Columns:
         return {"prediction": self._decided(outputs)}

@@ -41,6 +41,8 @@ from hgb.nn import (
     xavier_uniform,
 )
 from hgb.nn.init import RELU_GAIN
+from hgb.nn.trace import tracing
+from hgb.ops.plan import receptive_field
 from hgb.tasks import LinkPrediction, Problem
 
 
@@ -237,6 +239,18 @@ class RGCN(LayeredEncoder):
     ) -> tuple[Tensor, Tensor | None]:
         x = ops.dropout(h.relu(), self.config.dropout, self.training) if index else h
         return self.layers[index](block, traced(nodes, x, self.matters[index])), None
+
+    def last_hidden_states(self, nodes: Array) -> Tensor:
+        if self.matters[-1][nodes].all():
+            return super().last_hidden_states(nodes)
+        # Without a self term, a node's outputs come from its neighbours' states alone. It gets their mean.
+        with tracing() as states:
+            self(plan := receptive_field(self.edges, nodes, self.depth))
+        (ids, state), last = states[-1], plan.blocks[-1]
+        sources = state.new_zeros(last.num_sources, state.shape[1])
+        sources[np.isin(plan.inputs[: last.num_sources], ids)] = state
+        sums = ops.propagate(last, sources)
+        return plan.pick(sums / torch.from_numpy(np.maximum(last.in_degrees, 1)[:, None]).to(sums))
 
     def readout(self, parts: list[Tensor]) -> Tensor:
         rate = self.config.dropout if self.for_links else 0.0

@@ -276,7 +276,7 @@ class SeHGNN(Encoder):
         h = dropped(self.activation(h if self.own is None else h + self.own(inputs[:, 0])))
         for block in self.blocks:
             h = h + dropped(block(h)) if self.config.residual_blocks else dropped(block(h))
-        return self.out(h)
+        return self.out(traced(nodes + self.first_node, h))
 
 
 def _linear(in_width: int, width: int, bias: bool) -> nn.Linear:

@@ -12,6 +12,7 @@ from hgb.core.config import BlockTraining, Training, hides_links
 from hgb.core.graph import Array
 from hgb.core.space import Space
 from hgb.nn import recipe
+from hgb.nn.last_hidden import find_last_hidden
 from hgb.nn.memory import FLOAT, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE
 from hgb.nn.projection import TypeProjection, feature_bytes, projected_bytes
 from hgb.ops.hiding import HiddenLinks
@@ -127,6 +128,17 @@ class Encoder(nn.Module):
             plan: What `plan` returned. Unless that is overridden, it is a NumPy array of global ids.
         """
         raise NotImplementedError
+
+    def last_hidden_states(self, nodes: Array) -> Tensor | None:
+        """Under `emits_logits`, the states `[nodes, any width]` before the outputs, for `--embeddings`.
+
+        By default they are the inputs of the layer whose rows are the outputs, or else the last state that
+        passes through `hgb.nn.traced`. None means that there are none.
+
+        Args:
+            nodes: Global ids, sorted and without repeats.
+        """
+        return find_last_hidden(self, nodes)
 
     def transforms(self) -> list[Transform]:
         """The weights that Ortho-GConv acts on, first layer first.

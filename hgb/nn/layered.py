@@ -126,6 +126,15 @@ class LayeredEncoder(BlockEncoder):
             parts += self._parts(index + 1, h, plan.pick)
         return self.readout(parts)
 
+    def last_hidden_states(self, nodes: Array) -> Tensor:
+        if (found := super().last_hidden_states(nodes)) is not None:
+            return found
+        plan = receptive_field(self.edges, nodes, self.depth)  # what the last layer gets
+        h, edge_state = self.inputs(plan), None
+        for index, block in enumerate(plan.blocks[:-1]):
+            h, edge_state = self.layer(index, block, h, plan.inputs, edge_state)
+        return plan.pick(h).flatten(1)
+
     def _parts(self, layers: int, h: Tensor, pick: Callable[[Tensor], Tensor]) -> list[Tensor]:
         part = self.layer_output(layers, h)
         return [] if part is None else [pick(part)]

@@ -147,7 +147,7 @@ def _embeddings(model: Head, node_type: str, request: Request) -> Columns:
             raise HGBError(f"This model embeds only {' and '.join(sorted(trained))}, not {node_type}.")
         log.warning("No loss acted on the rows of %s, so they may pass through untrained weights.", node_type)
     nodes = request.chosen(node_type)
-    rows = finite(encoder(encoder.plan(nodes + graph.offsets[node_type])))
+    rows = finite(model.embeddings_of(nodes + graph.offsets[node_type]))
     return {"id": request.ids(node_type)[nodes], **numbered("e", rows.cpu().numpy())}
 
 

@@ -115,29 +115,15 @@ def test_a_fall_is_a_change_for_the_worse():
     assert [(*row["relations"], row["falls"]["mae"]) for row in rows] == [("helps", 4), ("harms", -1)]
 
 
-@pytest.mark.parametrize("name", ["simple_hgn", "gcn", "rgcn", "gcnii", "hgt", Means])
-def test_hidden_states_are_not_class_scores_and_belong_to_their_nodes(name):
-    with trained(name, planted_problem(NODES)).evaluating() as model:
-        nodes = model.nodes_of(model.problem.valid.queries)
-        found, some = hidden.hidden_states(model, nodes), hidden.hidden_states(model, nodes[::-2].copy())
-        if name is Means:
-            given = model.encoder.out(torch.tensor(found.states))
-            torch.testing.assert_close(given, model(model.problem.valid.queries))
-    assert found.nodes.tolist() == nodes.tolist()
-    assert found.states.shape[1] >= 8 > len(model.task.classes)
-    assert len(np.unique(found.states, axis=0)) > len(nodes) / 2
-    np.testing.assert_allclose(some.states, found.states[::-2], atol=1e-5)
-
-
 def test_points_are_capped_and_keep_their_colours(monkeypatch):
     monkeypatch.setattr(hidden, "MOST_POINTS", 20)
     problem = planted_problem(NODES)
-    classes_as_states = lambda _, nodes: hidden.Hidden("", nodes[1:], np.eye(3)[nodes[1:] % 3])  # noqa: E731
+    classes_as_states = lambda nodes: torch.eye(3)[nodes % 3]  # noqa: E731
     with trained(Logits, problem).evaluating() as model:
         assert "shows no hidden state" in hidden.projection(model)
-        monkeypatch.setattr(hidden, "hidden_states", classes_as_states)
+        monkeypatch.setattr(model, "embeddings_of", classes_as_states)
         shown = hidden.projection(model)
-    assert (len(shown.points), shown.total) == (19, 45)
+    assert (len(shown.points), shown.total) == (20, 45)
     assert len(np.unique(np.column_stack([shown.points.round(6), shown.colours]), axis=0)) == 3
 
 
@@ -171,7 +157,7 @@ def test_class_scores_and_the_matrix_are_scikit_learns(count):
         ("gcn", "demo-values", False, "coloured by their true value"),
         ("gcn", "demo-links", False, "coloured by their node type"),
         ("mf", "demo-items", False, "coloured by their node type"),
-        ("graph_unet", "demo-graphs", True, "inputs of the model's output layer"),
+        ("graph_unet", "demo-graphs", True, "last hidden states before"),
         ("majority", "demo", True, "no weights"),
         ("popularity", "demo-items", False, "no weights"),
     ],

@@ -163,12 +163,13 @@ def test_a_floor_with_whole_numbers_for_scores_ranks_too(tmp_path):
     assert column(predicted(tmp_path, "--id", 0), "rank") == list(map(str, range(1, 11))) * 2
 
 
-def test_embeddings_are_the_encoders_rows(tmp_path):
+def test_embeddings_are_the_last_hidden_states(tmp_path):
     data = hgb.load_dataset("demo")
-    encoder = load_model(STORED / "model_1.safetensors", data, Hardware.choose()).model.eval().encoder
+    model = load_model(STORED / "model_1.safetensors", data, Hardware.choose()).model.eval()
     rows, venues = predicted(STORED, "--embeddings", "Venue"), data.graph.nodes_of("venue")
     assert column(rows, "id") == list(map(str, venues))
-    np.testing.assert_allclose(numbers(rows, "e"), encoder(encoder.plan(venues)).detach(), atol=1e-7)
+    assert numbers(rows, "e").shape[1] != len(data.task.classes)
+    np.testing.assert_allclose(numbers(rows, "e"), model.embeddings_of(venues).detach(), atol=1e-7)
 
     hgb.run("mlp", "demo", settings=QUICK, out=tmp_path)
     assert numbers(predicted(tmp_path, "--embeddings", "author"), "e").shape == (600, 4)
