@@ -2,7 +2,9 @@
 
 import json
 import logging
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -204,6 +206,14 @@ def test_scalers_and_columns_have_checksums(part):
     (file := trained.cache.folder / "columns" / part).write_bytes(file.read_bytes().replace(b"pro", b"pra"))
     with pytest.raises(HGBError, match=f"{part}: is damaged"):
         grown_by_dataset(trained, trained, trained.graph)
+
+
+def test_stored_encodings_of_every_kind_stay_readable(private_home):
+    shutil.copytree(Path(__file__).with_name("stored") / "format2-columns", private_home / "imported/notes")
+    data = load_dataset("notes")
+    assert np.allclose(
+        grown_by_dataset(data, data, data.graph).graph.features["note"], data.graph.features["note"]
+    )
 
 
 def test_the_hosted_download_has_neither(tmp_path):
