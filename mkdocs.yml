@@ -57,6 +57,7 @@ nav:
   - Home: index.md
   - Guides:
       - Running: running.md
+      - Predicting: predicting.md
       - Comparing: comparing.md
       - Tables: tables.md
       - Reports: reports.md

@@ -67,6 +67,7 @@ def with_isolated_nodes(graph: Graph, count: int = 3) -> Graph:
 
 
 def _filled(rows: Tensor, is_cold: Array, count: int) -> Tensor:
+    """Zeros validate a little better than the trained rows' mean, and weight decay leads there too."""
     kept = torch.from_numpy(np.flatnonzero(~is_cold))
     filled = rows.new_zeros(count, *rows.shape[1:])
     filled[kept] = rows[kept]
