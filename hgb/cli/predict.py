@@ -40,7 +40,8 @@ def predict(
 
     By default it answers for the nodes that have no training label, or lists the best new links or items.
     """
-    from hgb.runner.answers import GivenId, answers, read_ids
+    from hgb.runner.answers import answers
+    from hgb.runner.id_lists import GivenId, read_ids
 
     given = [*map(GivenId, ids), *(read_ids(ids_file) if ids_file else [])]
     pieces = answers(run_dir, ids=given or None, **options)

@@ -1,26 +1,24 @@
 """A trained model's answers, under the dataset's own ids and class names."""
 
-import csv
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hgb.core.errors import FileFormatError, HGBError
-from hgb.core.escaping import no_formula
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
 from hgb.core.names import require_name
-from hgb.core.text import quoted, read_lines
+from hgb.core.text import quoted
 from hgb.datasets import Dataset
 from hgb.evaluation.own_links import with_own_test_links
 from hgb.heads import Head, Request
 from hgb.heads.base import Columns, finite, numbered
 from hgb.loading import Model
 from hgb.nn import BlockEncoder
+from hgb.runner.id_lists import GivenId, positions_of
 from hgb.runner.newer_data import Data, naming_the_way_back
 from hgb.runner.reopen import OpenRun, opened
 from hgb.training.fit import Predictor
@@ -30,14 +28,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
-
-SEPARATORS = ",;\t "
-
-
-class GivenId(NamedTuple):
-    text: str
-    file: str | None = None
-    line: int | None = None
 
 
 def predict(
@@ -130,7 +120,7 @@ def _chosen(found: OpenRun, given: Sequence[GivenId], node_type: str) -> Array:
     ids, absent = found.node_ids(node_type), found.absent(node_type)
     if not given:
         return np.setdiff1d(np.arange(len(ids)), absent)
-    nodes = _positions(ids.tolist(), given, node_type)
+    nodes = positions_of(ids.tolist(), given, node_type)
     for node in nodes[np.isin(nodes, absent)]:
         with naming_the_way_back(found.data):
             raise HGBError(f"The newer data no longer has the {node_type} {quoted(ids[node])}.")
@@ -156,36 +146,3 @@ def _known_graph(data: Dataset) -> Graph:
     if whole is None:
         log.info("The test links of %s stay sealed, so some of these may be among them.", data.name)
     return whole or data.graph
-
-
-def read_ids(path: Path) -> list[GivenId]:
-    """One id on each line."""
-    with path.open("rb") as stream:
-        lines = read_lines(stream, str(path))
-        ids = [GivenId(text, str(path), line) for line, text in lines if text.strip(SEPARATORS + '"')]
-    if not ids:
-        raise FileFormatError(str(path), None, "the file is empty. It needs one id on each line.")
-    return ids
-
-
-def _positions(ids: list[str], given: Sequence[GivenId], node_type: str) -> Array:
-    known = {text: position for position, text in enumerate(ids)}
-    found = []
-    for each in given:
-        cell = each.text if each.text in known else _as_cell(each.text)
-        if cell not in known:
-            cause = f"{quoted(each.text)} is not an id of type {node_type}, such as {quoted(ids[0])}."
-            if each.file is None:
-                raise HGBError(cause)
-            fix = "Write one id on each line, exactly as in the dataset, with no header."
-            raise FileFormatError(each.file, each.line, f"{cause} {fix}")
-        found.append(known[cell])
-    return np.array(list(dict.fromkeys(found)), np.int64)
-
-
-def _as_cell(text: str) -> str:
-    """Without what a spreadsheet, or `hgb predict` itself, puts around an id."""
-    text = text.strip().rstrip(SEPARATORS)
-    if text.startswith('"') and len(text) < csv.field_size_limit():
-        text = ",".join(next(csv.reader([text]))).rstrip(",")
-    return text[1:] if no_formula(text[1:]) == text else text
