@@ -46,18 +46,23 @@ def read_ids(path: Path) -> list[GivenId]:
             column = titled.with_columns([title or "id"]).read(logging.DEBUG)[title or "id"]
             cells = zip(column.text().to_pylist(), column.rows.tolist(), strict=True)
             return [GivenId(text, file, line) for text, line in cells]
-        lines = parsed = table.read_lists()
-        with suppress(FileFormatError):  # as a spreadsheet saves them, between quotes and before commas
-            parsed = open_table(source, "ids", Format(header=False)).read_lists()
+        lines = table.read_lists()
 
-    rows = dict(zip(parsed.rows.tolist(), parsed.cells.to_pylist(), strict=True))
-    ids = []
-    for line, cells in zip(lines.rows.tolist(), lines.cells.to_pylist(), strict=True):
-        if (whole := "\t".join(cell or "" for cell in cells).strip()).strip(',;"\t '):
-            filled = [cell.strip() for cell in rows.get(line, ()) if cell and cell.strip()]
-            ids.append(GivenId(filled[0] if len(filled) == 1 else whole, file, line, whole))
-    if not ids:
+    texts = ("\t".join(cell or "" for cell in cells).strip() for cells in lines.cells.to_pylist())
+    wholes = {
+        line: text for line, text in zip(lines.rows.tolist(), texts, strict=True) if text.strip(',;"\t ')
+    }
+    if not wholes:
         raise FileFormatError(file, None, "the file is empty. It needs one id on each line.")
+    rows = {}
+    with suppress(FileFormatError):  # as a spreadsheet saves them, between quotes and before commas
+        text = InMemory("ids", "\n".join(wholes.values()).encode())
+        parsed = open_table(text, "ids", Format(header=False)).read_lists().cells.to_pylist()
+        rows = dict(zip(wholes, parsed, strict=True)) if len(parsed) == len(wholes) else {}
+    ids = []
+    for line, whole in wholes.items():
+        filled = [cell.strip() for cell in rows.get(line, ()) if cell and cell.strip()]
+        ids.append(GivenId(filled[0] if len(filled) == 1 else whole, file, line, whole))
     key = column_key(ids[0].text)
     return [ids[0]._replace(may_be_title=len(ids) > 1 and (key in TITLES or key.endswith("_id"))), *ids[1:]]
 
@@ -66,9 +71,10 @@ def positions_of(ids: Sequence[str], given: Sequence[GivenId], node_type: str) -
     """Return the given ids' positions among a type's `ids`, in the order given and without repeats."""
     names, found = Names(ids, f"an id of type {node_type}"), []
     for each, cell in zip(given, names.unescaped([each.text for each in given]), strict=True):
-        # An id typed in a command or passed in Python was never escaped.
         exact = each.whole_line if each.whole_line != each.text else ""
-        tried = (names.find(text) for text in (exact if each.file else each.text, cell, cell.strip()))
+        # An id that was typed or passed is taken as it is, unless it can only be a copy of predict's cell.
+        spellings = exact if each.file else each.text, cell, *names.unescaped([each.text.strip()])
+        tried = map(names.find, spellings)
         if (position := next((at for at in tried if at >= 0), None)) is not None:
             found.append(position)
         elif each.file is None:

@@ -379,7 +379,11 @@ class PredictionFormat:
 
 
 def _same(one: Any, other: Any) -> bool:
-    return np.array_equal(*(each.targets if isinstance(each, Examples) else each for each in (one, other)))
+    return (
+        np.array_equal(one.targets, other.targets)
+        if isinstance(one, Examples)
+        else np.array_equal(one, other)
+    )
 
 
 def _clash(sheet: "Sheet", title: str, what: str) -> HGBError:

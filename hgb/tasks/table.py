@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -24,7 +25,9 @@ from hgb.tasks.names import HGB, OWN, Source
 
 LINES = Format(header=False, separator="\t", quotes=False)  # HGB's rows, whose names hold unpaired quotes
 BLANK_ROWS = 2**21  # a spreadsheet may save all of its rows
+MOST_COLUMNS = 2**14  # as in a spreadsheet
 _ID_FIRST = re.compile(r"-?\d+\"?\s*(\Z|[,;]|\s\d)")
+_ADVICE = re.compile(r" format\b|\AElse ")
 _WHOLE = re.compile(r"(?<=\d)\.00?\Z")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
@@ -127,7 +130,7 @@ class Sheet:
         """Finite float64. A table may have decimal commas, but HGB's format has none."""
         column, cells = self._column(title), self.spelled(title)
         what = column.name if self.has_title(column.name) and not _NUMBER.fullmatch(column.name) else title
-        if cells and not (self.has_header and any("," in cell for cell in cells)):
+        if cells and not (self.has_header and any("," in cell or "\u2212" in cell for cell in cells)):
             rows = zip(cells, self.source.lines, strict=True)
             return np.array([read_number(cell, what, self.file, line) for cell, line in rows])
         with without_settings(self.file, "Write decimals with a point, and no thousands separators."):
@@ -152,7 +155,7 @@ def without_settings(file: str, fix: str = "") -> Iterator[None]:
         yield
     except FileFormatError as error:
         sentences = re.split(r"(?<=\.) (?=[A-Z])", error.cause.replace("utf-8 text", "UTF-8 text"))
-        kept = [each for at, each in enumerate(sentences) if not at or " format" not in each]
+        kept = [each for at, each in enumerate(sentences) if not (at and _ADVICE.search(each))]
         cause = " ".join([*kept, fix] if len(kept) < len(sentences) else kept).strip()
         row = re.search(r", row (\d+)", error.file.removeprefix(file))
         raise FileFormatError(file, int(row[1]) if row else error.line, cause) from None
@@ -208,6 +211,10 @@ def _titled(source: Any, file: str, layout: Layout) -> Sheet:
     titles, line = frozenset(map(column_key, table.header)), table.format.header_row
     if not layout.hgb_columns and "rank" not in titles and not {"item", "score"} <= titles:
         return _ranked_lists(source, table, file, needed[0])
+    if len(table.header) > MOST_COLUMNS:
+        raise FileFormatError(
+            file, line, f"has more than {MOST_COLUMNS:,} columns. Keep those that are scored."
+        )
     places: dict[str, int] = {}
     for title, key in known.items():
         if table.header.count(title) > 1:
@@ -233,12 +240,10 @@ def _titled(source: Any, file: str, layout: Layout) -> Sheet:
 
 def _read(table: Table, places: dict[str, int]) -> dict[str, Column]:
     """By position, since an appended column's title may be blank or another's."""
-    header = [
-        f"{at} {title}" if table.header.count(title) > 1 else title for at, title in enumerate(table.header)
-    ]
-    rows = (
-        replace(table, header=header).with_columns(header[at] for at in places.values()).read(logging.DEBUG)
-    )
+    times = Counter(table.header)
+    header = [f"{at} {title}" if times[title] > 1 else title for at, title in enumerate(table.header)]
+    chosen = replace(table, header=header).with_columns(header[at] for at in places.values())
+    rows = chosen.read(logging.DEBUG)
     return {key: replace(rows[header[at]], name=table.header[at].strip()) for key, at in places.items()}
 
 

@@ -1,6 +1,7 @@
 """Scores for pairs, as files and as arrays."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -96,9 +97,8 @@ class LinkPredictions(PredictionFormat):
         for relation, chosen in zip(self.task.relations, self.task.rows_by_relation(queries), strict=True):
             rows = np.flatnonzero(chosen)
             for at, end in enumerate(ENDS, 1):
-                queries[rows, at] = self.names(getattr(relation, end)).positions(
-                    texts_of(ids[rows, at]), lambda row, cause, rows=rows: Source().error(rows[row], cause)
-                )
+                names = self.names(getattr(relation, end))
+                queries[rows, at] = names.positions(texts_of(ids[rows, at]), partial(_error_among, rows))
         return queries
 
     def checked(self, predicted: Array, queries: Array) -> Array:
@@ -122,3 +122,7 @@ class LinkPredictions(PredictionFormat):
             cause = f"relation {cell if cell.isdigit() else quoted(cell)} is not tested in {self.title}."
             raise source.error(row, f"{cause} Use {choices}; a file's columns are {', '.join(COLUMNS)}.")
         return positions
+
+
+def _error_among(rows: Array, at: int, cause: str) -> HGBError:
+    return Source().error(rows[at], cause)
