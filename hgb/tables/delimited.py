@@ -21,7 +21,7 @@ from hgb.tables.column import Cells
 from hgb.tables.files import BLOCK, File
 from hgb.tables.format import Format
 from hgb.tables.header import Layout, Top, find_layout, rows_needed
-from hgb.tables.quotes import Quotes, StrayQuoteError
+from hgb.tables.quotes import OVER_ROWS, Quotes, StrayQuoteError
 
 SEPARATORS = (",", ";", "\t", "|", "::", " ")
 ROW_END = "\r"  # no text holds it, once its line ends are line feeds
@@ -87,7 +87,7 @@ class Dialect:
 
     def top(self, text: str, count: int) -> tuple[Top, list[int]]:
         """The cells of the first rows, of any width, and where each row starts."""
-        text, quotes, rows, at, starts = self.marked(text), Quotes(self.mark), [], 0, [0]
+        text, quotes, rows, at, starts = self.marked(text), Quotes(self.mark), Top(), 0, [0]
         while at < len(text) and len(rows) < count:
             end = quotes.row_end(text, at) if self.quotes else text.find("\n", at) + 1 or len(text)
             rows.append(list(map(self.restored, self._cells(text[at:end].removesuffix("\n"), quotes))))
@@ -205,7 +205,14 @@ def open_delimited(file: File, settings: Format, names: Collection[str]) -> Deli
     layout = find_layout(file.place, {each: rows for each, (rows, _) in tops.items()}, settings, names)
     separator = str(layout.format.separator)
     start = tops[separator][1][: layout.above + 1][-1]
+    if layout.format.header_row and settings.quotes is None and _swallows_rows(layout.header, separator):
+        raise FileFormatError(f"{file.place}, row {layout.above}", None, OVER_ROWS)
     return Delimited(file, layout, dialects[separator], start, lines - layout.above)
+
+
+def _swallows_rows(header: list[str], separator: str) -> bool:
+    lines = separator.join(header).split("\n")
+    return len(lines) > 1 and all(line.count(separator) == len(header) - 1 for line in lines if line)
 
 
 def _count_lines(file: File, settings: Format) -> int:

@@ -52,7 +52,7 @@ class File:
     def of(cls, source: Path | InMemory) -> Self:
         if isinstance(source, InMemory):
             return cls(source.name, source.name, partial(io.BytesIO, source.data), limit=source.limit)
-        return cls(str(source), source.name, partial(source.open, "rb"), source)
+        return cls(str(source), source.name, lambda: source.open("rb"), source)
 
     @property
     def suffix(self) -> str:

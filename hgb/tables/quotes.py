@@ -3,6 +3,10 @@
 import re
 from dataclasses import dataclass
 
+OVER_ROWS = (
+    "a quoted cell runs over lines that each look like a row. Under format, set `quotes: false` if quotes "
+    "are ordinary characters in this file, or else `quotes: true`."
+)
 _CONTENT = r'[^"]*+(?:""[^"]*+)*+'
 
 
@@ -52,11 +56,7 @@ class Quotes:
                 before = "".join(pieces) + text[done:at]
                 raise StrayQuoteError(before, cause, bool(self._open.match(text, at)))
             if width and "\n" in cell[0] and self._holds_rows(text, cell, width):
-                cause = (
-                    "a quoted cell runs over lines that each look like a row. Under format, set `quotes: "
-                    "false` if quotes are ordinary characters in this file, or else `quotes: true`."
-                )
-                raise StrayQuoteError("".join(pieces) + text[done:at], cause)
+                raise StrayQuoteError("".join(pieces) + text[done:at], OVER_ROWS)
             pieces.append(text[done:start])
             done, at = at, cell.end()
         return "".join(pieces) + text[done:]

@@ -70,6 +70,7 @@ def test_the_header_key_settles_it():
         ('a,b\n1,"x\n2,"y\n3,z\n', "ab", "row 2: a quote is not closed"),
         ('a,b\n1,"x\n2,y\n3,12"\n', "ab", "row 2: a quoted cell runs over lines"),
         ('a,b\n1,"x\n\ny"\n2\n', "ab", "row 3: '2' has 1 cells"),
+        ('a,"b\n1,x\n2,12"\n3,y\n', "a", "row 1: a quoted cell runs over lines"),
         ("\n \n", "ab", "is empty"),
         ("a,b", "ab", "no rows under its header"),
     ],

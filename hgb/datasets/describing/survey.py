@@ -93,7 +93,9 @@ def _joined(named: list[tuple[str, Path]], settings: dict[str, Any]) -> list[tup
     """Files called train, valid and test are the parts of one table, if they have the same columns."""
     apart = [(name, {"": path}) for name, path in named]
     found = [(PARTS[name.lower()], path) for name, path in named if name.lower() in PARTS]
-    parts = {part: dict(found)[part] for part in ("train", "valid", "test") if part in dict(found)}
+    parts: dict[str, Path] = {
+        part: dict(found)[part] for part in ("train", "valid", "test") if part in dict(found)
+    }
     if len(parts) < len(found) or not {"train", "test"} <= parts.keys():
         return apart
     try:

@@ -118,7 +118,7 @@ def _gives_away(field: Field, labels: Field) -> bool:
     found = [each.items[1].take(at) for each, at in zip((field, labels), places, strict=True)]
     own, classes = (positions_in(each.cells, pc.unique(each.cells)) for each in found)
     if field.kind == labels.kind == "numeric":
-        same = np.isclose(*map(read_numbers, found), rtol=1e-6, atol=0)
+        same = np.isclose(read_numbers(found[0]), read_numbers(found[1]), rtol=1e-6, atol=0)
     else:
         same = flags(pc.equal(*(whole(each.cells) for each in found)))
     if (~same).sum() < 0.05 * (len(both) - np.bincount(classes).max()):
