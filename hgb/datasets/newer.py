@@ -27,6 +27,7 @@ from hgb.datasets.newer_features import (
 )
 from hgb.datasets.revision import ImportedSet
 from hgb.tables.column import Cells, composed, positions_in
+from hgb.tables.header import is_position
 
 logger = logging.getLogger(__name__)
 
@@ -154,11 +155,12 @@ def _is_numbered(nodes: _Nodes) -> bool:
 
 
 def _with_trained_columns(description: Description, known: Mapping[str, _Nodes]) -> Description:
-    """The model's columns are read whether or not the newer description lists them."""
+    """The model's columns are read even if unlisted, but for positions, which may have shifted."""
     nodes = dict(description.nodes)
     for name in nodes.keys() & known.keys():
         spec, needed = nodes[name], known[name].features.spec
-        both = {kind: getattr(needed, kind) + getattr(spec, kind) for kind in KINDS}
+        named = {kind: [each for each in getattr(needed, kind) if not is_position(each)] for kind in KINDS}
+        both = {kind: named[kind] + getattr(spec, kind) for kind in KINDS}
         nodes[name] = spec.model_copy(update=both)
     return description.model_copy(update={"nodes": nodes})
 

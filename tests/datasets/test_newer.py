@@ -117,6 +117,19 @@ def test_what_is_lacking_is_named_and_what_is_extra_is_ignored(grow, caplog):
     assert all(f"trained without: {each}" in caplog.text for each in ("level", "user-has-level", "height"))
 
 
+def test_a_column_that_moved_in_a_table_without_a_header_is_not_misread(tmp_path):
+    def headerless(age, **more):
+        USERS[["id", "city", "churn"]].assign(**more, age=USERS.age).to_csv(path, header=False, index=False)
+        user = {"table": path, "id": 1, "numeric": age, "links": {"lives": {"column": 2, "type": "city"}}}
+        nodes = {"user": user, "city": {}}
+        return {"format": {"header": False}, "nodes": nodes, "target": {"node": "user", "column": 3}}
+
+    path = tmp_path / "users.csv"
+    trained = import_dataset(headerless(4), "shop")
+    with pytest.raises(HGBError, match=r"lacks: 4 \(numeric\)"):
+        grown_by_tables(trained, headerless(5, height=180))
+
+
 def test_only_the_new_rows_get_a_warning(caplog):
     grown_by_tables(import_dataset(shop(), "shop"), shop(NEWER[:2]))
     assert "lacks 20 of the 20 nodes of the type user. Give the whole tables" in caplog.text
