@@ -39,7 +39,7 @@ def grown_graph(trained: Dataset, newer: Data) -> "GrownGraph":
         grown = grown_by_tables(trained, newer)
         source = "the given tables" if isinstance(newer, Mapping) else f"the tables of {newer}"
     new = grown.graph.total_nodes - trained.graph.total_nodes
-    log.info("Answering on %s, with %s new %s.", source, f"{new:,}", "node" if new == 1 else "nodes")
+    log.info("Using %s, with %s new %s.", source, f"{new:,}", "node" if new == 1 else "nodes")
     return grown
 
 

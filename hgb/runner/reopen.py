@@ -100,7 +100,7 @@ def reopened(
 def opened(
     run: str | PathLike[str],
     seed: int,
-    dataset: Data | None,
+    dataset: Any,
     model: Model | None,
     backend: str | None,
     device: str,
@@ -202,9 +202,16 @@ def _same_dataset(header: Header, place: str | PathLike[str] | Dataset) -> Datas
     kept = load_revision(place, header.dataset_fingerprint) if isinstance(place, str) else None
     data = place if isinstance(place, Dataset) else kept or load_dataset(place)
     if data.fingerprint != header.dataset_fingerprint:
+        cause = (
+            f"{data.title if place is data else place} differs from the data that the model was trained on"
+        )
+        if isinstance(data.cache, ImportedSet) and data.name == header.dataset:
+            raise HGBError(
+                f"{cause}, and that revision is no longer kept. The model needs it even to answer on "
+                "newer data. Import the old tables again with --overwrite, or train again."
+            )
         raise HGBError(
-            f"{data.title if place is data else place} differs from the data that the model was trained on, "
-            "which it needs even to answer on newer data. Train again, or use the data as it was, "
+            f"{cause}. Train again, or use the data as it was, "
             f"with the fingerprint {header.dataset_fingerprint[:16]}."
         )
     return split_for_seed(data, header.split or 0)

@@ -69,7 +69,7 @@ def test_a_later_import_and_its_tables_give_the_old_answers_and_the_new_nodes(tm
     pd.testing.assert_frame_equal(hgb.predict(tmp_path), by_tables)
     pd.testing.assert_frame_equal(hgb.predict(tmp_path, dataset="members"), by_tables)
     pd.testing.assert_frame_equal(hgb.predict(tmp_path, dataset=trained.cache.place), before)
-    assert f"Answering on the import {latest.cache.place}, with 3 new nodes" in caplog.text
+    assert f"Using the import {latest.cache.place}, with 3 new nodes" in caplog.text
 
     assert list(hgb.load_model(tmp_path, dataset=later).node_ids["town"]) == ["t0", "t1", "t2", "t3", "new"]
     assert hgb.load_model(tmp_path).graph.num_nodes["person"] == 40

@@ -239,9 +239,9 @@ def test_a_new_process_answers_under_an_imported_sets_own_names(tmp_path, monkey
     assert column(predicted("club", "--id", "=1+1", "--id", "'=1+1", "--id", "007"), "id") == ["'=1+1", "007"]
 
     import_club({"relation": "reads"})
-    assert predicted("club") == rows  # from the revision that the import kept
+    assert predicted("club") == rows  # from the latest import, whose graph is the same
     imported.remove("club", only_kept=True)
-    assert "club differs from the data" in refused("club")
+    assert "that revision is no longer kept" in refused("club")
 
 
 def test_new_links_of_an_imported_set_are_those_that_its_tables_lack(tmp_path):
