@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hgb.reporting.citations import cite
     from hgb.reporting.page import report
     from hgb.reporting.tracking import track
-    from hgb.runner import load_model, predict, run
+    from hgb.runner import load_model, predict, refit, run
 
 # Imported on first use, so that scoring a file never pays for torch.
 _LAZY = {
@@ -41,7 +41,7 @@ _LAZY = {
     "hgb.reporting.citations": ["cite"],
     "hgb.reporting.page": ["report"],
     "hgb.reporting.tracking": ["track"],
-    "hgb.runner": ["load_model", "predict", "run"],
+    "hgb.runner": ["load_model", "predict", "refit", "run"],
 }
 __all__ = [
     "Dataset",
@@ -64,6 +64,7 @@ __all__ = [
     "load_dataset",
     "load_model",
     "predict",
+    "refit",
     "report",
     "run",
     "table",

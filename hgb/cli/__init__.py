@@ -16,6 +16,7 @@ from hgb.cli.leaderboard import leaderboard
 from hgb.cli.models import models
 from hgb.cli.options import stdout_kept_clear
 from hgb.cli.predict import predict
+from hgb.cli.refit import refit
 from hgb.cli.report import report, track
 from hgb.cli.run import run
 from hgb.cli.server import serve, submit, tokens
@@ -26,7 +27,7 @@ from hgb.core.version import VERSION
 
 datasets.add_command(describe)
 
-TRAINING = [run, predict, report, tune, compare, table, diagnose, models]
+TRAINING = [run, predict, refit, report, tune, compare, table, diagnose, models]
 WITHOUT_TORCH = [evaluate, datasets, leaderboard, serve, tokens, submit, cite, track]
 
 

@@ -16,7 +16,7 @@ from hgb.comparison.sweeps import swept
 from hgb.comparison.table import Block, Table, checked_layout, make_table
 from hgb.core.errors import HGBError
 from hgb.core.names import canonical, find_name, slug
-from hgb.core.outputs import require_ours
+from hgb.core.outputs import refuse_refit, require_ours
 from hgb.core.process import restoring_process
 from hgb.core.result import TABLE, TUNING
 from hgb.core.writing import locked
@@ -157,6 +157,7 @@ def tune(
     require_tunable(setup.data, trials)
     cell, out = Cell.of(None, setup, settings or {}, compute), Path(out)
     with locked(out):
+        refuse_refit(out)
         require_ours([cell.folder(out) / name for name in (TUNING, BEST)], [TUNE, COMPARE])
         with compute.scheduler(out) as scheduler:
             if found := cell.search(scheduler, trials)[1]:
@@ -175,6 +176,7 @@ def run_comparison(comparison: Comparison, out: Path, compute: Compute) -> dict[
     quoted = _quoted(comparison, sets, cells)
     to_run = [cell for group in cells for cell in group if isinstance(cell, Cell)]
     with locked(out):
+        refuse_refit(out)
         refuse_to_overwrite(out, to_run, comparison.seeds)
         log.info("Saving in %s", out)
         # The scheduler closes first, which is what ends the cells' threads after Ctrl-C.

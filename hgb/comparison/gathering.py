@@ -16,7 +16,7 @@ from hgb.comparison.publishing import publish_table
 from hgb.comparison.table import Block, make_table
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import canonical
-from hgb.core.outputs import settled, verified
+from hgb.core.outputs import refuse_refit, settled, verified
 from hgb.core.process import restoring_process
 from hgb.core.result import RESULT, TABLE, Result
 from hgb.datasets import Dataset, load_dataset
@@ -99,6 +99,8 @@ class Reader:
     def read(self, sources: Sequence[tuple[str | None, Path]]) -> Iterator[Found]:
         if twice := [path for path, n in Counter(path.resolve() for _, path in sources).items() if n > 1]:
             raise HGBError(f"{twice[0]} is given twice, and its runs would count twice.")
+        for _, path in sources:
+            refuse_refit(path)
         loose = [(name, path) for name, path in sources if path.is_file() and path.suffix.lower() != ".json"]
         for name, path in sources:
             if (name, path) not in loose:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hgb.comparison import formats, plot
 from hgb.comparison.table import Table
 from hgb.core.errors import HGBError, refuse_later_format
-from hgb.core.outputs import LIST, publishing, require_ours, unchanged
+from hgb.core.outputs import LIST, publishing, refuse_refit, require_ours, unchanged
 from hgb.core.result import RESULT, TABLE, TABLE_VERSION, Result
 from hgb.core.writing import locked
 from hgb.runner.cell import Cell
@@ -57,6 +57,7 @@ def publish(out: Path, cells: Sequence[Finished], table: Table | None = None) ->
 def publish_table(out: Path, table: Table) -> None:
     files = _rendered(table)
     with locked(out):
+        refuse_refit(out)
         _refuse_later_table(out)
         if not (out / LIST).exists() and any(out.glob(f"*/*/{RESULT}")):
             raise HGBError(f"{out} holds a comparison, which needs its own table. Choose another --out.")

@@ -39,6 +39,8 @@ class Curves:
     train: Series = field(default_factory=Series)  # at the end of each epoch
     valid: Series = field(default_factory=Series)  # at each check
     best_step: int | None = None  # of the weights that were kept
+    # The cost that a `ReduceLROnPlateau` got after each epoch, which `hgb refit` gives it again.
+    plateau: list[float | None] = field(default_factory=list)
 
 
 def curves_file(seed: int) -> str:

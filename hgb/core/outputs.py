@@ -18,7 +18,7 @@ from hgb.core.checksums import file_checksum, is_intact, with_checksum
 from hgb.core.errors import FileFormatError, HGBError, refuse_later_format
 from hgb.core.home import home
 from hgb.core.parsing import parse_json
-from hgb.core.result import RESULT, TABLE, TUNING
+from hgb.core.result import REFIT, RESULT, TABLE, TUNING
 from hgb.core.writing import finish, json_text, replacing, writing_whole
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,16 @@ def verified(file: Path) -> Path:
         cause = "damaged, or changed since hgb wrote it. To use it as it is, copy it to another folder."
         raise FileFormatError(str(file), None, cause)
     return file
+
+
+def refuse_refit(place: Path) -> None:
+    """Refuse a refit's folder, or one of its files, where a run with scores is wanted or would be written."""
+    folder = place.parent if place.is_file() else place
+    if (settled(folder) / REFIT).is_file() and (folder is place or place.name in listed(folder)):
+        raise HGBError(
+            f"{folder} holds a model from `hgb refit`, which trained on the held-out labels or links too. "
+            "It has no scores, and serves only `hgb predict`. Give another folder."
+        )
 
 
 def written_by(folder: Path, by: str) -> list[Path]:

@@ -8,7 +8,7 @@ from hgb.core.problem import Task
 from hgb.core.version import VERSION, commit
 
 SCHEMA_VERSION = 2  # a result has version 1 if that knows its task and can hold its scores
-RESULT, TUNING = "result.json", "tuning.json"
+RESULT, TUNING, REFIT = "result.json", "tuning.json", "refit.json"
 TABLE, TABLE_VERSION = "table.json", 2  # a comparison's, which lists its results
 
 Result: TypeAlias = dict[str, Any]

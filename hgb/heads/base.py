@@ -142,7 +142,8 @@ class Head(nn.Module):
     def calibrate(self) -> None:
         """Fit on validation whatever turns the trained model's outputs into answers. By default nothing does.
 
-        It is called after training, without gradients, and must leave what it finds in buffers.
+        It is called after training, without gradients, and must leave what it finds in the buffers of a
+        submodule named `calibration`, which `hgb refit` carries over.
         """
 
     def validation_scores(self) -> dict[str, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hgb.core.errors import FileFormatError, HGBError, refuse_later_format
 from hgb.core.names import canonical, find_name, slug
-from hgb.core.outputs import settled, verified
+from hgb.core.outputs import refuse_refit, settled, verified
 from hgb.core.parsing import parse_json
 from hgb.core.result import RESULT, TABLE, TABLE_VERSION, Result
 from hgb.core.writing import locked, replacing
@@ -208,6 +208,8 @@ def entry_files(board: Path) -> list[Path]:
 
 def _submissions(sources: Sequence[Path]) -> Iterator[tuple[Result | None, list[Path], str | None]]:
     """Each one's result, its prediction files, and its name if it is a cell of a comparison."""
+    for source in sources:
+        refuse_refit(source)
     if loose := [each for each in sources if each.is_file() and each.suffix.lower() != ".json"]:
         if len({each.resolve() for each in loose}) < len(loose):
             raise HGBError("A prediction file is given twice, and would count as two runs.")

@@ -43,7 +43,7 @@ class Solving(Training):
 
 class Solver(Recipe):
     def solve(self) -> None:
-        self.encoder.solve(self.problem)
+        self.encoder.solve(self.problem, self.refit and self.refit.choices.chosen)
 
 
 class Arrays(nn.Module):

@@ -21,6 +21,9 @@ UNSEEN = -30.0  # the logit of a class that no training node has
 ENTRY = 8  # bytes of a sparse matrix's non-zero
 
 
+Chosen = dict[str, Any]
+
+
 class Target(NamedTuple):
     """One call of a library: a number, a yes or no, or one of several classes, numbered from 0."""
 
@@ -55,18 +58,18 @@ class Tabular(Encoder):
         self.first_node = problem.graph.offsets[problem.task.target]
         self.inputs = Neighbourhoods(problem.graph, problem.task.target, config)
         self.register_buffer("offset", torch.zeros(self.width))  # of classes with nothing to learn
-        self.chosen: dict[str, Any] = {}
+        self.chosen: Chosen = {}
 
-    def learn(self, problem: Problem, targets: list[Target]) -> None:
-        """Fit `inputs` and the model, and note in `chosen` what validation chose."""
+    def learn(self, problem: Problem, targets: list[Target], given: Chosen | None) -> None:
+        """Fit `inputs` and the model, and note in `chosen` what validation chose, unless that is `given`."""
         raise NotImplementedError
 
     def scores(self, rows: sparse.csr_array) -> Array:
         """The raw scores `[rows, width]` that the stored model gives rows of `inputs.matrix`."""
         raise NotImplementedError
 
-    def solve(self, problem: Problem) -> None:
-        self.learn(problem, list(_targets(problem)))
+    def solve(self, problem: Problem, given: Chosen | None) -> None:
+        self.learn(problem, list(_targets(problem)), given)
         if isinstance(task := problem.task, NodeClassification):
             prior, is_learnt = prior_logits(task, problem.train.targets)
             fixed = np.where(is_learnt, 0, prior if task.multi_label else UNSEEN)

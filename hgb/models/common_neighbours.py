@@ -14,10 +14,11 @@ from torch import Tensor
 from hgb import ops
 from hgb.core.chunks import ENTRIES_PER_CHUNK, chunks
 from hgb.core.config import Training
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.metrics.ranking import roc_auc
 from hgb.models._fixed import FixedRows
-from hgb.nn import PairDecoder
+from hgb.nn import PairDecoder, Recipe
 from hgb.nn.memory import FLOAT, INDEX, reserve
 from hgb.tasks import LinkPrediction, Problem
 from hgb.walks.relations import Edited, schema_edges
@@ -76,6 +77,12 @@ def _ids(embeddings: Tensor) -> Array:
     return embeddings[:, 0].cpu().numpy()
 
 
+class NeverRefit(Recipe):
+    def solve(self) -> None:
+        if self.refit:  # its rules are chosen on validation whenever it is built
+            raise HGBError("This model has nothing to train, and `hgb predict` gives it every known link.")
+
+
 class CommonNeighbours(FixedRows):
     """Floor: the number of shared neighbours, with its sign chosen on validation.
 
@@ -83,6 +90,7 @@ class CommonNeighbours(FixedRows):
     """
 
     title = "Common neighbours"
+    Recipe = NeverRefit
     tasks = ("link_prediction",)
 
     def __init__(self, problem: Problem, config: Training) -> None:

@@ -122,6 +122,12 @@ class ReconstructedItems(FixedItems):
 class Choosing(Recipe):
     def solve(self) -> None:
         task, decoder, graph = self.problem.task, self.encoder.decoder, self.problem.graph
+        if self.refit:
+            chosen = self.refit.choices.chosen["penalty"]
+            decoder.penalties.copy_(
+                torch.tensor([chosen[str(each)] for each in self.encoder.relations], dtype=torch.float64)
+            )
+            return
         penalties = PENALTIES if self.config.penalty == AUTO else [self.config.penalty]
         if isinstance(task, Recommendation):
             decoder.choose(0, penalties, lambda _: self.model.validation_scores()[task.metrics[0]])

@@ -11,7 +11,7 @@ from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array
 from hgb.models._neighbourhoods import Block, NeighbourhoodConfig
 from hgb.models._solved import Arrays, run_threads
-from hgb.models._tabular import ENTRY, LOSSES, Tabular, Target
+from hgb.models._tabular import ENTRY, LOSSES, Chosen, Tabular, Target
 from hgb.models._trees import Forest
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, Problem
@@ -72,13 +72,21 @@ class GBDT(Tabular):
         kept = inputs.held_bytes() + 4 * rank * widths[is_wide].sum()
         reserve(kept, max(reducing, boosting, predicting), advice="Lower entries or rank")
 
-    def learn(self, problem: Problem, targets: list[Target]) -> None:
+    def learn(self, problem: Problem, targets: list[Target], given: Chosen | None) -> None:
         import sklearn.ensemble  # noqa: F401 (slow to import, and `run_threads` must find its libraries)
 
         with run_threads():
             self._find_components(problem.graph.num_nodes[self.inputs.target])
             train, valid = (self._table(each.queries) for each in (problem.train, problem.valid))
-            if isinstance(problem.task, NodeRegression):
+            if given:
+                loss, rounds = given["loss"], given["rounds"]
+                if len(rounds) != len(targets):  # more labels have left a class something to learn
+                    rounds = [int(np.median(rounds or [self.config.patience]))] * len(targets)
+                name = f"{loss}_error" if loss in LOSSES else "log_loss"
+                fits = [
+                    self._boosted(name, train, valid, *each) for each in zip(targets, rounds, strict=True)
+                ]
+            elif isinstance(problem.task, NodeRegression):
                 errors = {}
                 found = {loss: [self._boosted(f"{loss}_error", train, valid, *targets)] for loss in LOSSES}
                 for loss, fits in found.items():
@@ -123,26 +131,30 @@ class GBDT(Tabular):
         pieces = self.inputs.pieces(nodes, self.row_width)
         return np.concatenate([self._dense(self.inputs.matrix(each)) for each in pieces], dtype=np.float64)
 
-    def _boosted(self, loss: str, train: Array, valid: Array, target: Target) -> tuple[Any, int, Array]:
-        """The model, the number of its rounds that validates best, and its outputs."""
+    def _boosted(
+        self, loss: str, train: Array, valid: Array, target: Target, rounds: int | None = None
+    ) -> tuple[Any, int, Array]:
+        """The model, the given `rounds` or else the number that validates best, and its outputs."""
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         config, is_class = self.config, loss == "log_loss"
         known = target.valid >= 0 if is_class else np.ones(len(valid), bool)
+        if rounds is None and not known.any():
+            rounds = config.epochs
         model = (HistGradientBoostingClassifier if is_class else HistGradientBoostingRegressor)(
             loss=loss,
             learning_rate=config.shrinkage,
-            max_iter=config.epochs,
+            max_iter=config.epochs if rounds is None else max(rounds, 1),
             max_leaf_nodes=config.leaves,
             min_samples_leaf=config.leaf_size,
             l2_regularization=config.penalty,
             max_features=min(max(config.column_share, FEWEST_COLUMNS / train.shape[1]), 1.0),
-            early_stopping=bool(known.any()),
+            early_stopping=rounds is None,
             n_iter_no_change=config.patience,
             random_state=run_random(),
         )
-        if not known.any():
-            return model.fit(train, target.train), config.epochs, target.outputs
+        if rounds is not None:
+            return model.fit(train, target.train), rounds, target.outputs
         model.fit(train, target.train, X_val=valid[known], y_val=target.valid[known])
         return model, int(np.argmax(model.validation_score_)), target.outputs
 

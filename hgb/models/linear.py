@@ -14,7 +14,7 @@ from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.graph import Array, Graph
 from hgb.models._neighbourhoods import DEGREES, IDS, NeighbourhoodConfig
 from hgb.models._solved import AUTO, Arrays, Auto, climb, run_threads
-from hgb.models._tabular import ENTRY, LOSSES, Tabular, Target
+from hgb.models._tabular import ENTRY, LOSSES, Chosen, Tabular, Target
 from hgb.nn import reserve, run_random
 from hgb.tasks import NodeRegression, NodeTask, Problem
 
@@ -82,7 +82,7 @@ class Linear(Tabular):
             return f"The graph has {edges:,} edges, and its limit is {FLOOR_EDGES:,}."
         return None
 
-    def learn(self, problem: Problem, targets: list[Target]) -> None:
+    def learn(self, problem: Problem, targets: list[Target], given: Chosen | None) -> None:
         import sklearn.svm  # noqa: F401 (slow to import, and `run_threads` must find its libraries)
 
         self.inputs.fit(problem.train.queries)
@@ -113,6 +113,9 @@ class Linear(Tabular):
 
         with run_threads():
             forms = product(losses, WEIGHTS if is_id.any() else WEIGHTS[:1])
+            if given:
+                forms = product([given["loss"]], [(given["id_weight"], given["degree_weight"])])
+                penalties = [given["penalty"]]
             found = ((form, *climb(penalties, partial(attempt, *form))) for form in forms)
             (loss, scales), penalty, _, (weights, bias) = max(found, key=itemgetter(2))
         self.fitted.store(weights=weights, bias=bias)

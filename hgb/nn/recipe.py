@@ -75,9 +75,12 @@ class Recipe:
         problem: The graph and the examples.
         config: The run's settings.
         least_gain: How far a validation criterion must improve, since it last did so, to renew the patience.
+        refit: None, except in `hgb refit`, where the validation examples train too and may choose nothing.
+            `refit.choices.chosen` is then what the encoder's `report` gave under `chosen` in the run.
     """
 
     least_gain = 0.0
+    refit: Any = None
 
     def __init__(self, model: Any) -> None:
         self.model, self.encoder = model, model.encoder

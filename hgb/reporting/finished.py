@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hgb.core.errors import FileFormatError, HGBError, refuse_later_format
 from hgb.core.names import slug
-from hgb.core.outputs import settled, verified
+from hgb.core.outputs import refuse_refit, settled, verified
 from hgb.core.parsing import parse_json
 from hgb.core.result import RESULT, SCHEMA_VERSION, TABLE, TABLE_VERSION, Result
 
@@ -25,6 +25,7 @@ class Finished(NamedTuple):
 
 def finished_in(folder: Path) -> list[Finished]:
     """A comparison's table says which count, since its folder may also hold those of an earlier one."""
+    refuse_refit(folder)
     found = []
     if verified(settled(folder) / RESULT).is_file():
         found.append(own_run(folder))

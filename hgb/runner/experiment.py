@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hgb.core.errors import HGBError
-from hgb.core.outputs import listed, publishing, verified, written_by
+from hgb.core.outputs import listed, publishing, refuse_refit, verified, written_by
 from hgb.core.process import restoring_process
 from hgb.core.result import RESULT, TABLE, Result
 from hgb.core.writing import TakenError, locked
@@ -70,6 +70,7 @@ def run(
         with compute.scheduler(None) as scheduler:
             return _result(cell, [kept.record for kept in cell.seeds(scheduler, range(seeds))], seeds)
     with locked(folder := Path(out)):
+        refuse_refit(folder)
         done, whole = _earlier_seeds(cell, folder, seeds, overwrite)
         if done:
             rest = "The run is complete." if len(done) == seeds else f"Going on to {seeds}."

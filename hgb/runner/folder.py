@@ -77,18 +77,24 @@ def draft_run(
         for name in seed_files(setup.data.name, seed := kept.record["run"]["seed"]):
             shutil.copyfile(kept.folder / name, draft / name)
         (draft / curves_file(seed)).write_bytes(json.dumps(kept.record["curves"]).encode() + b"\n")
-    paths = Paths(inputs=inputs)
-    if setup.data_path:
-        paths.dataset = [str(setup.data_path)]
+    draft_paths(draft, folder, Paths(inputs=inputs), setup.data_path, setup.source)
+    (draft / RESULT).write_bytes(json_text(result).encode())
+
+
+def draft_paths(
+    draft: Path, folder: Path, paths: Paths, data_path: Path | None, source: ModelSource | None
+) -> None:
+    """Write the `paths`, with those of the data and of the code that has just trained."""
+    if data_path:
+        paths.dataset = [str(data_path)]
         with suppress(ValueError):  # on another drive
-            paths.dataset.append(os.path.relpath(setup.data_path, folder.resolve()))
-    if setup.source.content:
-        paths.model = setup.source.locator
+            paths.dataset.append(os.path.relpath(data_path, folder.resolve()))
+    if source and source.content:
+        paths.model = source.locator
         with suppress(OSError, TakenError):  # without the mark, `hgb predict` asks for --model
-            write_whole(_mark(setup.source), "")
+            write_whole(_mark(source), "")
     if paths != Paths():
         (draft / PATHS).write_bytes(json_text(paths.model_dump()).encode())
-    (draft / RESULT).write_bytes(json_text(result).encode())
 
 
 def search_files(found: Mapping[str, Any]) -> dict[str, bytes]:

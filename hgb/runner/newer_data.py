@@ -34,7 +34,7 @@ def grown_graph(trained: Dataset, newer: Data) -> "GrownGraph":
         grown = grown_by_dataset(trained, newer, with_own_test_links(newer) or newer.graph)
         if canonical(newer.name) != canonical(trained.name):
             _require_shared_nodes(trained, newer, grown)
-        source = f"the import {_place(newer)}"
+        source = f"the import {place_of(newer)}"
     else:
         grown = grown_by_tables(trained, newer)
         source = "the given tables" if isinstance(newer, Mapping) else f"the tables of {newer}"
@@ -51,7 +51,7 @@ def naming_the_way_back(trained: Dataset) -> Iterator[None]:
     except HGBError as error:
         if not isinstance(trained.cache, ImportedSet):
             raise
-        way = f"For the data that the model was trained on, give --dataset {_place(trained)}"
+        way = f"For the data that the model was trained on, give --dataset {place_of(trained)}"
         raise HGBError(f"{error} {way}") from None
 
 
@@ -68,5 +68,5 @@ def _require_shared_nodes(trained: Dataset, other: Dataset, grown: "GrownGraph")
         )
 
 
-def _place(data: Dataset) -> str:
+def place_of(data: Dataset) -> str:
     return data.cache.place if isinstance(data.cache, ImportedSet) else data.name

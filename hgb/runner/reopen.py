@@ -14,7 +14,7 @@ import numpy as np
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
-from hgb.core.outputs import settled, verified
+from hgb.core.outputs import refuse_refit, settled, verified
 from hgb.core.process import restoring_process
 from hgb.core.result import RESULT
 from hgb.core.spec import ModelSpec
@@ -111,7 +111,10 @@ def opened(
     `takes` says whether `dataset` may be newer data, and whether it is then the latest import by default.
     """
     folder, hardware = settled(Path(run)), Hardware.choose(device, backend)
-    header = saved_model.read_header(file := _saved_model(folder, seed))
+    header = saved_model.read_header(file := saved_model_file(folder, seed))
+    if header.refit and (takes == "trained" or (folder / RESULT).exists()):
+        refuse_refit(folder)
+        raise HGBError(f"{file} is from `hgb refit`, and not the model that a run in {folder} was scored on.")
     with restoring_process():
         if takes == "latest" and not dataset:
             data, grown = _with_latest_import(folder, header)
@@ -172,7 +175,7 @@ def _require_same_inputs(folder: Path, header: Header, flag: str, named: bool = 
         )
 
 
-def _saved_model(folder: Path, seed: int) -> Path:
+def saved_model_file(folder: Path, seed: int) -> Path:
     if not folder.is_dir():
         raise HGBError(f"There is no folder at {folder}. Give the one that `hgb run` saved in.")
     if (folder / model_file(seed)).is_file():

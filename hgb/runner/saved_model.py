@@ -13,6 +13,7 @@ from hgb.core.graph import Graph
 from hgb.core.spec import ModelSpec, config_class
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
+from hgb.evaluation.everything import whole_problem
 from hgb.loading import find_model, live_digest, model_names, require_task
 from hgb.runner.setup import Setup
 from hgb.training import tensor_files
@@ -38,6 +39,7 @@ class Header(BaseModel):
     own_code: str | None = None  # for a user's model, its code's digest, or "" if that is in no file
     own_class: str | None = None  # for one given as an object, its digest as it was in memory
     own_task: str | None = None  # the same for a user's task
+    refit: bool = False  # whether it trained on everything
 
 
 def task_digest(data: Dataset) -> str | None:
@@ -96,7 +98,8 @@ def load_model(
     except HGBError as error:
         raise unfit(f"its settings do not fit {spec.name}. {error}{note}") from None
     weights, _ = tensor_files.read_tensors(path, FORMAT_VERSION)
-    problem = data.with_label_rate(header.label_rate).problem(header.seed)
+    data = data.with_label_rate(header.label_rate)
+    problem = whole_problem(data, header.seed) if header.refit else data.problem(header.seed)
     try:
         return restore(Saved(spec, config, weights, header.seed), problem, hardware, graph)
     except UnfitWeightsError as error:

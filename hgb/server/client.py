@@ -9,7 +9,7 @@ import requests
 from requests.exceptions import InvalidSchema, InvalidURL, MissingSchema
 
 from hgb.core.errors import HGBError
-from hgb.core.outputs import verified
+from hgb.core.outputs import refuse_refit, verified
 from hgb.core.result import RESULT
 from hgb.leaderboard.entries import read_run
 
@@ -20,6 +20,8 @@ def submit(
     server: str, token: str, sources: Sequence[Path], dataset: str | None, name: str, notes: str
 ) -> dict[str, Any]:
     """`sources` are one run's folder, or prediction files. Returns the server's answer."""
+    for source in sources:
+        refuse_refit(source)
     files = [verified(each / RESULT if each.is_dir() else each) for each in sources]
     if repeated := [each for at, each in enumerate(files) if each.resolve() in map(Path.resolve, files[:at])]:
         raise HGBError(f"{repeated[0]} is given twice, and would count as two runs.")

@@ -24,6 +24,7 @@ from hgb.nn.memory import FLOAT, reserve
 from hgb.nn.recipe import make_recipe
 from hgb.ops.backends import choose_backend, use_backend
 from hgb.ops.precision import use_precision
+from hgb.training.choices import Choices, Refit
 from hgb.training.footprint import build_within_memory
 from hgb.training.labels import WatchedExamples, uses_labels
 from hgb.training.loop import History, Watch, train
@@ -131,22 +132,38 @@ def fit(
     hardware: Hardware,
     watch: Watch | None = None,
     code: str | None = None,
+    refit: Refit | None = None,
 ) -> tuple[Predictor, History]:
-    """Trainings share their pretraining if they have the same `code`, a digest of all that they run."""
+    """Trainings share their pretraining if they have the same `code`, a digest of all that they run.
+
+    A `refit` trains as an earlier fit chose, and its own validation part chooses nothing.
+    """
     with hardware.seeded(seed):
         shown = WatchedExamples(problem.train.queries, problem.train.targets)
         make = partial(_assembled, spec, problem, config, shown)
         model = build_within_memory(spec.name, make, config, hardware.device, trains=True)
         recipe = make_recipe(model)
+        recipe.refit = refit
         if start := recipe.warm_start():
-            _warm_start(start, problem, seed, hardware)
+            _warm_start(start, problem, seed, hardware, refit)
         recipe.solve()
         share = partial(_pretrain, model, problem, code, seed, hardware)
         with reusing_memory(), use_precision(config.precision):
-            history = train(recipe, f"{spec.name}, seed {seed}", watch, share)
+            history = train(
+                recipe, f"{spec.name}, seed {seed}", watch, share, refit.choices if refit else None
+            )
     predictor = Predictor(model, hardware, seed, uses_labels(model.encoder, problem, shown))
-    predictor.calibrate()
+    if refit:
+        refit.choices.calibrate(model)
+    else:
+        predictor.calibrate()
     return predictor, history
+
+
+def choices_of(predictor: Predictor, history: History) -> Choices:
+    """What validation chose in the `fit` that returned these."""
+    model = predictor.model
+    return Choices.of(model, history.best_epoch, history.curves, model.encoder.report().get("chosen", {}))
 
 
 def _pretrain(
@@ -175,13 +192,16 @@ def _pretrain(
     return None
 
 
-def _warm_start(start: WarmStart, problem: Problem, seed: int, hardware: Hardware) -> None:
+def _warm_start(
+    start: WarmStart, problem: Problem, seed: int, hardware: Hardware, refit: Refit | None
+) -> None:
     spec = load_spec(source := find_source(start.model))
     require_task(spec, problem.task)
     config = resolve(config_class(spec, problem.task), start.settings)
 
     def trained() -> dict[str, torch.Tensor]:
-        encoder = fit(spec, problem, config, seed, hardware)[0].model.eval().encoder
+        own = refit and refit._replace(choices=choices_of(*fit(spec, refit.held_out, config, seed, hardware)))
+        encoder = fit(spec, problem, config, seed, hardware, refit=own)[0].model.eval().encoder
         return {"vectors": encoder(encoder.plan(np.arange(problem.graph.total_nodes))).detach()}
 
     kept = cached(problem, [source.digest(), config.model_dump(mode="json"), seed, repr(hardware)], trained)

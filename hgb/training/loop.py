@@ -16,6 +16,7 @@ from tqdm import tqdm
 from hgb.core.curves import Curves
 from hgb.core.errors import HGBError
 from hgb.nn import Phase, Recipe, Step
+from hgb.training.choices import Choices
 from hgb.training.ortho import Orthogonaliser
 
 logger = logging.getLogger(__name__)
@@ -83,9 +84,16 @@ Share = Callable[[Phase, Callable[[], None]], None]
 
 
 def train(
-    recipe: Recipe, label: str, watch: Watch | None = None, share: Share = lambda _, run: run()
+    recipe: Recipe,
+    label: str,
+    watch: Watch | None = None,
+    share: Share = lambda _, run: run(),
+    choices: Choices | None = None,
 ) -> History:
-    """Train until validation stops improving, and leave the best weights in place."""
+    """Train until validation stops improving, and leave the best weights in place.
+
+    With the `choices` of an earlier fit, train for as long as that chose, and validate nothing.
+    """
     model, config = recipe.model, recipe.config
     ortho = Orthogonaliser(model.encoder, config)
     state = Progress(label, recipe, stopping := EarlyStopping(model, config.patience, recipe.least_gain))
@@ -107,9 +115,13 @@ def train(
     checks: list[float] = []  # the first criterion's costs in this epoch
 
     def is_over(whole_epochs: int) -> bool:
+        if choices:
+            return choices.is_reached(whole_epochs, state.steps)
         return stopping.exhausted and whole_epochs >= config.min_epochs
 
     def validate() -> None:
+        if choices:
+            return
         with torch.no_grad(), parametrize.cached():
             costs = model.eval().validation_costs()
         checks.append(costs[0])
@@ -144,18 +156,28 @@ def train(
                 history.epoch_seconds.append(time.perf_counter() - started)
             history.curves.train.add(state.steps, {"loss": (total / (state.steps - first_step)).item()})
             if isinstance(scheduler, ReduceLROnPlateau):
-                if checks:
-                    scheduler.step(min(checks) if scheduler.mode == "min" else -min(checks))
+                costs = choices.plateau[history.epochs - 1 : history.epochs] if choices else checks
+                cost = min((each for each in costs if each is not None), default=None)
+                history.curves.plateau.append(
+                    None if cost is None else float(np.nan_to_num(cost, nan=np.finfo(float).max))
+                )
+                if cost is not None:
+                    scheduler.step(cost if scheduler.mode == "min" else -cost)
             elif scheduler:
                 scheduler.step()
             if after_epoch:
                 after_epoch()
             best = ", ".join(f"{abs(cost):.4f}" for cost in stopping.best.flat)
-            progress.set_postfix_str(f"best validation {config.stop_on} {best}", refresh=False)
+            progress.set_postfix_str("" if choices else f"best validation {config.stop_on} {best}", False)
             progress.update(history.epochs - progress.n)
     if config.validate_every and state.steps % config.validate_every:
         validate()  # the steps since the last check count too
-    stopping.restore()
+    if not choices:
+        stopping.restore()
+    elif not all(each.isfinite().all() for each in parameters):
+        raise HGBError(
+            "Training diverged, and nothing is held out to fall back on. Run again with a lower lr."
+        )
     ortho.fold()
     if history.diverged_epoch:
         logger.warning(
