@@ -148,6 +148,8 @@ class ClassHead(NodeHead):
     def _columns(self, outputs: Tensor) -> Columns:
         task, names = self.task, np.array(self.task.classes, object)
         chosen, logits = task.classes_of(self._decided(outputs)), self.calibration(outputs)
+        if task.is_binary:  # from the numbers that the run ranked by; float32 would merge close ones
+            logits = self.calibration((outputs + self.calibration.offset).double() - self.calibration.offset)
         texts = (
             np.array([joined_classes(names[row]) for row in chosen], object)
             if task.multi_label
