@@ -5,8 +5,9 @@
 
 The ECE is the mean gap between a probability and the share of items that have the class, within 15 bins of
 equal width, each weighted by its items. `all` pools every class's probabilities, and `worst` is the single
-class with the highest ECE. `raw` is of the model's own logits. Calibration is fitted on the validation part,
-so only `--part test` shows how it holds up.
+class with the highest ECE. `by chance` is what exact probabilities would get as `worst` on so few items.
+`raw` is of the model's own logits, and `score` is the task's first metric. Calibration is fitted on the
+validation part, so only `--part test` shows how it holds up.
 """
 
 import argparse
@@ -29,6 +30,11 @@ def ece(chances, labels):
     return np.abs(np.bincount(bins, (chances - labels).ravel())).sum() / chances.size
 
 
+def by_chance(chances):
+    draws = np.random.RandomState(0).rand(20, *chances.shape) < chances
+    return np.mean([max(map(ece, chances.T, labels.T)) for labels in draws])
+
+
 def measured(run, seed, part):
     with reopened(run, seed, None, None, None, "cpu") as (data, trained), trained.evaluating() as model:
         task, truth = data.task, model.problem.valid
@@ -39,8 +45,9 @@ def measured(run, seed, part):
             chances = probabilities(task, logits.to(torch.float64).numpy())
             by_class = [ece(*each) for each in zip(chances.T, labels.T, strict=True)]
             row += [ece(chances, labels), max(by_class)]
+        row += [task.classes[np.argmax(by_class)], by_chance(chances)]
         score = task.score(truth, model.predict(truth.queries))[task.metrics[0]]
-    return [*row, task.classes[np.argmax(by_class)], score]
+    return [*row, score]
 
 
 def main():
@@ -58,7 +65,7 @@ def main():
                 hgb.run(each, options.dataset, seeds=options.seeds, out=spare)
             run = Path(spare if options.dataset else each)
             rows += [[each, seed, *measured(run, seed, options.part)] for seed in range(options.seeds)]
-    headers = ["model", "seed", "raw, all", "raw, worst", "all", "worst", "worst class", "first metric"]
+    headers = ["model", "seed", "raw, all", "raw, worst", "all", "worst", "its class", "by chance", "score"]
     print(tabulate(rows, headers, floatfmt=".4f"))
 
 

@@ -1,6 +1,6 @@
 """What the training loop needs from a task: encoder -> decoder -> loss."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -189,6 +189,11 @@ class Head(nn.Module):
         if not list(self.parameters()):
             raise HGBError(NO_LAYERS)
         return self.encoder(self.encoder.plan(nodes))
+
+    def _take_calibration(self, state: Mapping[str, Tensor]) -> None:
+        """Take what `calibrate` found for an earlier fit, since a refit has nothing to fit it on."""
+        if state:
+            self.get_submodule("calibration").load_state_dict(state)
 
     def _cost_sign(self, criterion: str) -> float:
         if criterion in self._losses:

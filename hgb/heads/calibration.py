@@ -32,12 +32,14 @@ class Calibration(nn.Module):
     bias: Tensor
     offset: Tensor
     balance: Tensor  # the share of the log prior that `offset` takes off
+    centre: Tensor  # the mean logits that it was fitted on
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("bias", torch.zeros(classes))
         self.register_buffer("offset", torch.zeros(classes))
+        self.register_buffer("centre", torch.zeros(classes))
         self.register_buffer("balance", torch.zeros(()))
 
     def forward(self, logits: Tensor) -> Tensor:
@@ -132,7 +134,7 @@ def best_share(
     """The first of the `shares` of the `prior` to take off the logits that gives the best first metric."""
     metric = task.metric(task.metrics[0])
     scores = [task.score(truth, task.decide(logits - share * prior)) for share in shares]
-    return shares[np.argmax([metric.sign * each.get(metric.name, 0) for each in scores])]
+    return shares[int(np.argmax([metric.sign * each.get(metric.name, 0) for each in scores]))]
 
 
 def with_drawn_labels(task: NodeClassification, logits: Array, truth: Examples) -> tuple[Array, Examples]:

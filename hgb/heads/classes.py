@@ -1,5 +1,6 @@
 """Classes of nodes and of graphs: their loss, their probabilities and the decision between them."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -89,17 +90,27 @@ class ClassHead(NodeHead):
         task, truth, known = self.task, self.problem.valid, self.problem.train.targets
         logits, (protocol, balance) = outputs.detach().cpu().numpy(), self._rule
         scale, bias = fit_temperature(task, logits, truth.targets, known)
-        self.calibration.store(scale=scale, bias=bias)
+        self.calibration.store(scale=scale, bias=bias, centre=logits.mean(axis=0))
         if protocol == "published":
             scale, bias = 1.0, np.zeros_like(bias)
         prior = np.multiply(*prior_logits(task, known))
         if balance == "auto":
-            judged = scale * logits + bias, truth
-            judged = judged if protocol == "published" else with_drawn_labels(task, *judged)
-            balance = best_share(task, *judged, prior, BALANCES[protocol])
+            logits = scale * logits + bias
+            if protocol != "published":
+                logits, truth = with_drawn_labels(task, logits, truth)
+            balance = best_share(task, logits, truth, prior, BALANCES[protocol])
         # A scale changes no class, so the decision needs only an offset to the model's own logits.
         offset = (bias - balance * prior) / scale
         self.calibration.store(balance=balance, offset=offset)
+
+    def _take_calibration(self, state: Mapping[str, Tensor]) -> None:
+        """A scale above 1 would magnify a mere drift of the new model's mean logits, so that is undone."""
+        super()._take_calibration(state)
+        if (fitted := self.calibration).scale > 1:
+            drift = self(self.problem.valid.queries).mean(dim=0).to(fitted.centre) - fitted.centre
+            fitted.bias -= (fitted.scale - 1) * drift
+            fitted.offset -= (1 - 1 / fitted.scale) * drift * (self._rule[0] != "published")
+            fitted.centre += drift
 
     @property
     def _rule(self) -> tuple[str, Any]:

@@ -88,7 +88,7 @@ class GBDT(Tabular):
                 ]
             elif isinstance(problem.task, NodeRegression):
                 errors = {}
-                found = {loss: [self._boosted(f"{loss}_error", train, valid, *targets)] for loss in LOSSES}
+                found = {loss: [self._boosted(f"{loss}_error", train, valid, targets[0])] for loss in LOSSES}
                 for loss, fits in found.items():
                     self.forest.keep(fits, self.width)
                     errors[loss] = np.abs(self.forest(valid)[:, 0] - targets[0].valid).mean()

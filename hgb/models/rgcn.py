@@ -248,7 +248,7 @@ class RGCN(LayeredEncoder):
             self(plan := receptive_field(self.edges, nodes, self.depth))
         (ids, state), last = states[-1], plan.blocks[-1]
         sources = state.new_zeros(last.num_sources, state.shape[1])
-        sources[np.isin(plan.inputs[: last.num_sources], ids)] = state
+        sources[torch.from_numpy(np.isin(plan.inputs[: last.num_sources], ids))] = state
         sums = ops.propagate(last, sources)
         return plan.pick(sums / torch.from_numpy(np.maximum(last.in_degrees, 1)[:, None]).to(sums))
 

@@ -36,9 +36,7 @@ class Choices(BaseModel):
         return whole_epochs >= self.epochs if self.steps is None else steps >= self.steps
 
     def calibrate(self, model: Head) -> None:
-        if self.calibration:
-            values = {key: torch.tensor(each) for key, each in self.calibration.items()}
-            model.get_submodule("calibration").load_state_dict(values)
+        model._take_calibration({key: torch.tensor(each) for key, each in self.calibration.items()})
 
 
 class Refit(NamedTuple):

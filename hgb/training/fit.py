@@ -154,7 +154,8 @@ def fit(
             )
     predictor = Predictor(model, hardware, seed, uses_labels(model.encoder, problem, shown))
     if refit:
-        refit.choices.calibrate(model)
+        with predictor.evaluating():
+            refit.choices.calibrate(model)
     else:
         predictor.calibrate()
     return predictor, history

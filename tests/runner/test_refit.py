@@ -97,7 +97,7 @@ def test_it_learns_every_label_and_answers_for_the_rest(tmp_path):
     assert list(hgb.predict(out)["id"]) == ["p40", "p41"]
     assert list(hgb.predict(out, dataset=members(people(43)))["id"]) == ["p40", "p41", "p42"]
     heads = hgb.load_model(out), hgb.load_model(run, 1)
-    torch.testing.assert_close(*(each.calibration.state_dict() for each in heads))
+    assert heads[0].calibration.scale == heads[1].calibration.scale != 1
 
     hgb.import_dataset(members(people(44, plan=["basic", "plus"] * 22)), "members", overwrite=True)
     with pytest.raises(hgb.HGBError, match="--overwrite"):

@@ -93,6 +93,16 @@ def test_a_rare_class_is_flagged_below_one_half_and_keeps_its_frequency():
     assert heads[0].calibrated_logits(FRESH).exp()[:, 1].mean() == pytest.approx(targets.mean(), abs=0.01)
 
 
+def test_a_refit_does_not_magnify_a_drift_of_flat_logits():
+    problem, flat = problem_of(drawn(rare(3, -5))), rare(0.05, -1)
+    first, again = calibrated(flat, problem), calibrated(np.add(flat, [0, -0.2]), problem)
+    again._take_calibration(first.calibration.state_dict())
+    assert first.calibration.scale > 30
+    odds = [each.calibrated_logits(FRESH).diff(dim=1) for each in (first, again)]
+    torch.testing.assert_close(odds[1], odds[0] - 0.2, atol=1e-3, rtol=0)
+    assert again.predict(FRESH)["class"].sum() > 0.8 * first.predict(FRESH)["class"].sum() > 0
+
+
 def test_the_published_protocol_calibrates_and_changes_no_prediction():
     logits = rare(0.5, -1)
     problem = problem_of(drawn(rare(3, -6)))
