@@ -127,6 +127,7 @@ class BlockTraining(Training):
     plan: Literal["pruned", "full"] = Field(
         "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
     )
+    ids: Listed = Field("", description="node types whose nodes learn a vector each, besides their features")
 
 
 class SampledTraining(BlockTraining):

@@ -1,6 +1,6 @@
 """Feature preprocessing: one linear map per node type, into a space that all types share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hgb import ops
 from hgb.core.graph import Array, Features, Graph
+from hgb.core.names import require_name
 from hgb.nn.init import uniform, xavier_normal
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE
 
@@ -81,9 +82,16 @@ class FeatureMap(nn.Module):
         self.features = FeatureMatrix(features, count)
         self.weight = init(self.features.width, width)
         self.bias = uniform(width, bound=max(self.features.width, 1) ** -0.5) if bias else None
+        self.ids: FeatureMap | None = None
+
+    def add_ids(self) -> None:
+        """Add a free vector for each node to the output, unless that is all there is. They start at zero."""
+        if self.features.sparse is not None or self.features.dense is not None:
+            self.ids = FeatureMap(None, self.features.count, self.weight.shape[1], _zeros, bias=False)
 
     def forward(self, dropout: float = 0.0) -> Tensor:
         rows = self.features(self.weight, dropout)
+        rows = rows if self.ids is None else rows + self.ids(dropout)
         return rows if self.bias is None else rows + self.bias
 
     def rows(self, nodes: Array) -> Tensor:
@@ -93,7 +101,12 @@ class FeatureMap(nn.Module):
             nodes: Ids within the type.
         """
         rows = self.features.rows(self.weight, nodes)
+        rows = rows if self.ids is None else rows + self.ids.rows(nodes)
         return rows if self.bias is None else rows.add_(self.bias)
+
+
+def _zeros(rows: int, width: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(rows, width))
 
 
 def feature_bytes(model: nn.Module) -> int:
@@ -158,6 +171,17 @@ class TypeProjection(nn.Module):
             else FeatureMap(graph.features[node_type], count, width, init, bias)
             for node_type, count in graph.num_nodes.items()
         )
+
+    def add_ids(self, node_types: Iterable[str]) -> None:
+        """Give each node of these types a free vector besides its features.
+
+        Args:
+            node_types: Their names.
+        """
+        for name in node_types:
+            project = self.maps[self._types.index(require_name("node type in ids,", name, self._types))]
+            if isinstance(project, FeatureMap):
+                project.add_ids()
 
     def forward(self, dropout: float = 0.0) -> Tensor:
         return torch.cat([project(dropout) for project in self.maps])
