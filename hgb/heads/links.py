@@ -19,10 +19,9 @@ from hgb.core.config import Listed, Training, hides_links
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Relation
 from hgb.core.names import find_name, require_name
-from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples, Problem
 from hgb.heads.base import Columns, Head, Request, finite
-from hgb.heads.softmax import SCORES_PER_CHUNK, SoftmaxLoss
+from hgb.heads.softmax import SCORES_PER_CHUNK, Hide, RivalCount, SoftmaxLoss, cold_share, hidden_together
 from hgb.nn import Encoder, PairDecoder, Step, step_random
 from hgb.nn.decoders import make_decoder
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
@@ -52,8 +51,8 @@ class LinkTraining(LinkScoring):
     loss: Literal["softmax", "bce"] = Field(
         "softmax", description="softmax over the tails, with a step's links hidden, or HGB's bce"
     )
-    hide: float = Field(0.25, gt=0, le=0.5, description="largest share of links in a step, if loss=softmax")
-    rivals: int = Field(2048, ge=1, description="tails in the softmax; more are sampled, if loss=softmax")
+    hide: Hide = 0.25
+    rivals: RivalCount = 2048
 
 
 class LinkConfig(LinkTraining):
@@ -114,7 +113,8 @@ class LinkHead(Head):
                 raise HGBError(
                     f"{type(self).__name__}.loss scores pairs, which only the setting loss=bce does."
                 )
-            self.softmax = SoftmaxLoss(problem, config.rivals)
+            known = [self.task.known_tails(self.graph, each) for each in self.task.relations]
+            self.softmax = SoftmaxLoss(self.graph, self.task.relations, known, config.rivals)
             largest = ceil(config.hide * len(problem.train))
             self.batch_size = min(self.batch_size or largest, largest)
 
@@ -146,11 +146,10 @@ class LinkHead(Head):
             yield Step(softmax(self.decoder, links, own, rivals, nodes, embeddings), nodes, embeddings, plan)
 
     def _whole_pairs(self) -> list[Array]:
-        """An epoch's batches. The links between two nodes follow one another, since each hides the others."""
-        links = self.problem.train.queries
-        pairs = row_numbers(np.sort(self.nodes_of(links), axis=1))
-        order = np.argsort(torch.randperm(len(links)).numpy()[pairs], kind="stable")
-        return np.array_split(links[order], ceil(len(links) / self.batch_size))
+        links, valid = self.problem.train.queries, self.problem.valid
+        pairs, validated = self.nodes_of(links), self.nodes_of(valid.queries[valid.targets])
+        cold = cold_share(pairs.ravel(), validated[:, 0])
+        return [links[each] for each in hidden_together(pairs, self.batch_size, cold)]
 
     def _pair_steps(self) -> Iterator[Step]:
         for batch in map(self._with_negatives, self._batches()):

@@ -1,25 +1,32 @@
 """The softmax loss of links, over all the tails of their relation or a sample of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from math import ceil
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 from torch.utils.checkpoint import checkpoint
 
 from hgb import ops
-from hgb.core.graph import Array
-from hgb.core.problem import Problem
+from hgb.core.graph import Array, Graph, Relation
+from hgb.core.pairs import row_numbers
 from hgb.nn import PairDecoder
-from hgb.tasks import LinkPrediction
 
 SCORES_PER_CHUNK = 2**23
 SCALE_PACE = 5  # Adam moves a number by about lr a step, and the scale may have to grow tenfold
 NO_RIVAL = -1e9  # finite, so that a head which is linked to every tail still has a gradient
+FEWEST_COLD, MOST_COLD = 0.05, 0.5
+
+Hide = Annotated[float, Field(gt=0, le=0.5, description="largest share of links in a step, if loss=softmax")]
+RivalCount = Annotated[
+    int, Field(ge=1, description="tails in the softmax, sampled if there are more")
+]
 
 
 class Rivals(NamedTuple):
@@ -51,17 +58,38 @@ class TailSampler:
         return Rivals(self.order[places], self.order[places] + self.first, -np.log(self.chances[places]))
 
 
+def cold_share(trained: Array, validated: Array) -> float:
+    """How many of the validation links have a head without a training link, as under a split by time."""
+    share = np.isin(validated, trained, invert=True).mean()
+    return min(share, MOST_COLD) if share >= FEWEST_COLD else 0.0
+
+
+def hidden_together(pairs: Array, size: int, cold: float) -> list[Array]:
+    """An epoch's batches, as positions in `pairs`, which has each link's two global ids.
+
+    The links between two nodes follow one another, since each hides the others. So do all the links of a
+    share `cold` of the heads: only then does a model learn what to suggest to a head that has none.
+    """
+    places = torch.randperm(len(pairs)).numpy()[row_numbers(np.sort(pairs, axis=1))]
+    if cold:
+        heads = row_numbers(pairs[:, 0])
+        is_cold = torch.rand(len(pairs)).numpy()[heads] < cold
+        places = np.where(is_cold, torch.randperm(len(pairs)).numpy()[heads] + 0.5, places)
+    return np.array_split(np.argsort(places, kind="stable"), ceil(len(pairs) / size))
+
+
 class SoftmaxLoss(nn.Module):
     """Sets each link against the tails that its head lacks, as the filtered ranks do."""
 
-    def __init__(self, problem: Problem, rivals: int) -> None:
+    def __init__(
+        self, graph: Graph, relations: Sequence[Relation], known: list[sparse.csr_array], rivals: int
+    ) -> None:
+        """`known` has each relation's training links, `[heads, tails]`."""
         super().__init__()
-        assert isinstance(problem.task, LinkPrediction)
-        self.task, self.graph = task, graph = problem.task, problem.graph
-        self.known = [task.known_tails(graph, each) for each in task.relations]
+        self.graph, self.relations, self.known = graph, relations, known
         self.samplers = [
             TailSampler(known.sum(axis=0), graph.offsets[each.tail], rivals)
-            for each, known in zip(task.relations, self.known, strict=True)
+            for each, known in zip(relations, self.known, strict=True)
         ]
         self.most = max(each.count for each in self.samplers)
         # Scores of unit-length embeddings span too little to tell one tail from thousands.
@@ -84,7 +112,7 @@ class SoftmaxLoss(nn.Module):
         for position in np.unique(links[:, 0]).tolist():
             drawn, mine = rivals[position], np.flatnonzero(links[:, 0] == position)
             heads, head_of = np.unique(links[mine, 1], return_inverse=True)
-            first = self.graph.offsets[self.task.relations[position].head]
+            first = self.graph.offsets[self.relations[position].head]
             sources, tails = (
                 ops.take_rows(rows, np.searchsorted(nodes, each)) for each in (heads + first, drawn.nodes)
             )

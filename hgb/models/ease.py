@@ -42,13 +42,15 @@ class Solution:
     r"""The scores for one binary matrix $X$ and penalty. Only the shorter side's Gram matrix is inverted.
 
     With $P = (X^\top X + \lambda I)^{-1}$ and $K = (X X^\top + \lambda I)^{-1}$, Woodbury's identity gives
-    $X P = K X$ and $\lambda P = I - X^\top K X$. Rows and columns without a link are left out, and score 0.
+    $X P = K X$ and $\lambda P = I - X^\top K X$. Rows and columns without a link are left out. Such a
+    column scores 0, and such a row gets the mean of the others' links, which ranks by popularity.
     """
 
     def __init__(self, links: sparse.csr_array, penalty: float) -> None:
         self.links, self.penalty = links, penalty
         self.heads, self.tails = _linked(links)
         self.core = links[self.heads][:, self.tails]
+        self.base_rates = links.sum(axis=0) / max(len(self.heads), 1)
         self.by_heads = len(self.heads) < len(self.tails)
         self.inverse = _inverse_gram(self.core if self.by_heads else self.core.T.tocsr(), penalty)
         self.diagonal = self.inverse.diagonal()
@@ -61,7 +63,9 @@ class Solution:
     def __call__(self, heads: Array) -> Array:
         """float32 `[heads, tails]`."""
         scores = np.zeros((len(heads), self.links.shape[1]), np.float32)
-        linked = np.flatnonzero(np.isin(heads, self.heads))
+        is_linked = np.isin(heads, self.heads)
+        linked = np.flatnonzero(is_linked)
+        scores[~is_linked] = self.base_rates
         for part in chunks(np.full(len(linked), len(self.tails)), AT_ONCE):
             rows = np.searchsorted(self.heads, heads[linked[part]])
             product = self.inverse[rows] @ self.core if self.by_heads else self.core[rows] @ self.inverse

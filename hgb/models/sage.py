@@ -9,6 +9,7 @@ from hgb import ops
 from hgb.core.config import SampledTraining
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
+from hgb.heads.softmax_items import SoftmaxItems
 from hgb.models._settings import DROPOUTS, NODE_TASKS, RANKING, Dropout, Hidden, Layers, ReverseEdges
 from hgb.nn import (
     LayeredEncoder,
@@ -57,8 +58,9 @@ class SAGE(LayeredEncoder):
 
     title = "GraphSAGE"
     Config = SAGEConfig
-    tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = {"link_prediction": RANKING | {"layers": 1, "weight_decay": 0.0}}
+    tasks = (*NODE_TASKS, "link_prediction", "recommendation")
+    task_heads = {"recommendation": SoftmaxItems}
+    task_defaults = dict.fromkeys(tasks[-2:], RANKING | {"layers": 1, "weight_decay": 0.0})
     space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
     state_copies = 10
 
