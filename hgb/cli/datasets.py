@@ -65,7 +65,7 @@ def import_source(source: str, name: str, overwrite: bool, as_json: bool) -> Non
 
     dataset = import_dataset(source, name, overwrite=overwrite)
     _show(dataset, as_json)
-    click.echo(f"Imported. Train on it with: hgb run --model simple_hgn --dataset {dataset.name}", err=True)
+    click.echo(f"Imported. Train on it with: hgb run --model {model} --dataset {dataset.name}", err=True)
 
 
 @datasets.command()

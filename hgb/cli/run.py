@@ -30,6 +30,11 @@ from hgb.core.result import Result
 @label_rate_option
 @ortho_option
 @threads_option
+@click.option(
+    "--floors/--no-floors",
+    default=True,
+    help="On your own data, score the cheap floors too. [default: floors]",
+)
 @click.option("--track", metavar=TRACKERS, help="At the end, send the curves and scores to this tracker.")
 def run(model: str, dataset: str, out: Path, as_json: bool, track: str | None, **options: Any) -> None:
     """Train a model and score it on the test set.
@@ -55,6 +60,7 @@ def run(model: str, dataset: str, out: Path, as_json: bool, track: str | None, *
 
 def _table(result: Result) -> str:
     from hgb.metrics import metric_of, units
+    from hgb.runner.floors import unbeaten
 
     runs, part = result["runs"], "test" if result["metrics"] else "valid"
     keys = [key for key in runs[0][part] if ":" not in key and all(key in each[part] for each in runs)]
@@ -65,11 +71,15 @@ def _table(result: Result) -> str:
             *(metric.format(each[part][metric.name]) for metric in metrics),
             each["epochs"],
             f"{each['seconds']:.1f}",
+            "a constant answer" * each.get("constant", False),
         ]
         for each in runs
     ]
     if len(rows) > 1:
         rows.append(["mean", *(f"{m.format(fmean(x))} ± {m.format(pstdev(x))}" for m, x in metrics.items())])
+    for name, scores in result.get("floors", {}).items():
+        shown = (metric.format(scores[metric.name]) if metric.name in scores else "" for metric in metrics)
+        rows.append([f"floor {name}", *shown, "", "", "not beaten" * (name in unbeaten(result))])
     origin = result["provenance"]["data"]
     model = result["model"] + (f" + {result['variant']}" if "variant" in result else "")
     scores = "test" if part == "test" else "validation"
@@ -78,5 +88,31 @@ def _table(result: Result) -> str:
     title += f"\nSettings start from {start}. Inputs: features={result['config']['features']}"
     title += ", and the training labels." if result["uses_labels"] else "."
     title += f" Label rate: {result['label_rate']:g}." if "label_rate" in result else ""
-    table = tabulate(rows, ["seed", *keys, "epochs", "seconds"], disable_numparse=True)
-    return f"{title}\n\n{table}"
+    table = tabulate(rows, ["seed", *keys, "epochs", "seconds", ""], disable_numparse=True)
+    return "\n\n".join([title, table, *(_choice(result, each) for each in runs if "portfolio" in each)])
+
+
+def _choice(result: Result, run: dict[str, Any]) -> str:
+    """What a portfolio tried and chose."""
+    from hgb.metrics import metric_of
+
+    portfolio, valid = run["portfolio"], run["valid"]
+    metrics = [metric_of(result, key) for key in valid if ":" not in key]
+    scores = {name: each["valid"] for name, each in portfolio["tried"].items()}
+    rows = [
+        [name, *(m.format(each[m.name]) for m in metrics)]
+        for name, each in (scores | {"chosen": valid}).items()
+    ]
+    *others, last = portfolio["chosen"]
+    choice = f"the average of {', '.join(others)} and {last}" if others else last
+    lines = [f"Seed {run['seed']} chose {choice}, from these validation scores:"]
+    lines.append(tabulate(rows, ["model", *(each.name for each in metrics)], disable_numparse=True))
+    lines += [f"{name} was left out. {cause}" for name, cause in portfolio["left_out"].items()]
+    if alone := portfolio.get("without_graph"):
+        first = metrics[0]
+        gain = first.sign * (valid[first.name] - alone[first.name])
+        lines.append(
+            f"The nodes' own columns alone give a validation {first.name} of {first.format(alone[first.name])}, "
+            f"so the graph {'gains ' + first.format(gain) if gain > 0 else 'gains nothing'}."
+        )
+    return "\n".join(lines)

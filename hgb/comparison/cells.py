@@ -23,7 +23,7 @@ from hgb.core.writing import locked
 from hgb.datasets import Dataset, load_dataset
 from hgb.evaluation import Evaluator
 from hgb.leaderboard.entries import read_predictions
-from hgb.loading import Model, floors, open_model, require_task
+from hgb.loading import Model, floors, open_model, require_task, too_large
 from hgb.loading.inputs import merged
 from hgb.runner.cell import Cell, dataset_label, require_tunable
 from hgb.runner.compute import Compute
@@ -275,8 +275,7 @@ def _cells(
 def _floor(name: str, data: Dataset, data_path: Path | None, compute: Compute) -> Cell | Outcome:
     """A fixed point of reference. Nobody has asked for it by name, so it must not hold the others up."""
     spec, source = open_model(name)
-    too_large = getattr(spec.encoder, "too_large", None)
-    if cause := too_large and too_large(data.task, data.graph, len(data.labelled)):
+    if cause := too_large(spec, data.task, data.graph, len(data.labelled)):
         return _left_out(name, data, f"{cause} To run it all the same, list it among the models.")
     spec = replace(spec, space={key: each for key, each in spec.space.items() if key != FEATURES})
     setup = Setup(spec, source, data, configure(spec, data, {}), data_path)

@@ -27,6 +27,9 @@ def _joined(value: Any) -> Any:
 
 # A YAML list means the same as its items between commas.
 Listed = Annotated[str, BeforeValidator(_joined)]
+Ids = Annotated[
+    Listed, Field(description="node types whose nodes learn a vector each, besides their features")
+]
 
 # Each Newton step multiplies a singular matrix's rounding errors by 2.25, and float32 bears about 19.
 MOST_ORTHO_STEPS = 16
@@ -127,7 +130,7 @@ class BlockTraining(Training):
     plan: Literal["pruned", "full"] = Field(
         "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
     )
-    ids: Listed = Field("", description="node types whose nodes learn a vector each, besides their features")
+    ids: Ids = ""
 
 
 class SampledTraining(BlockTraining):

@@ -68,6 +68,8 @@ class Head(nn.Module):
     # What `stop_on` may name besides the task's metrics. Losses should fall, and rankings rise.
     _losses: ClassVar[tuple[str, ...]] = ("loss",)
     _rankings: ClassVar[tuple[str, ...]] = ()
+    # What a saved model was trained with, if its file is older than the setting.
+    _before_the_settings: ClassVar[dict[str, Any]] = {}
     task: Any
     decoder: nn.Module
     node_ids: dict[str, Array]

@@ -57,6 +57,7 @@ class ClassHead(NodeHead):
         f"{task} if protocol=published": {"stop_on": "loss", "balance": 0.0}
         for task in ("node_classification", "graph_classification")
     }
+    _before_the_settings = {"protocol": "published", "balance": 0}
     _losses = ("loss", BALANCED_LOSS)
     task: NodeClassification
 

@@ -96,6 +96,7 @@ class LinkHead(Head):
     Config: ClassVar[type[Training]] = LinkConfig
     export_options = ("ids", "all", "top", "relation")
     task_defaults = {"link_prediction if loss=bce": {"stop_on": "loss"}}
+    _before_the_settings = {"loss": "bce"}
     _rankings = RANKINGS
     task: LinkPrediction
     decoder: PairDecoder
@@ -236,6 +237,8 @@ class LinkHead(Head):
         """By its full name, or by its middle part where that tells it from the others."""
         if len(short := [each for each in self.task.relations if find_name(name, [each.name])]) == 1:
             return short[0]
+        if short:
+            raise HGBError(f"The relation {name!r} is ambiguous. Write {' or '.join(map(str, short))}.")
         full = {str(each): each for each in self.task.relations}
         return full[require_name("relation", name, full)]
 

@@ -24,9 +24,7 @@ NO_RIVAL = -1e9  # finite, so that a head which is linked to every tail still ha
 FEWEST_COLD, MOST_COLD = 0.05, 0.5
 
 Hide = Annotated[float, Field(gt=0, le=0.5, description="largest share of links in a step, if loss=softmax")]
-RivalCount = Annotated[
-    int, Field(ge=1, description="tails in the softmax, sampled if there are more")
-]
+RivalCount = Annotated[int, Field(ge=1, description="tails in the softmax, sampled if there are more")]
 
 
 class Rivals(NamedTuple):

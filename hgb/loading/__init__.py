@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from hgb import models
 from hgb.core.errors import HGBError
+from hgb.core.graph import Graph
 from hgb.core.names import canonical, find_name, require_name
 from hgb.core.plugins import Plugin, plugins
 from hgb.core.problem import Task
@@ -85,6 +86,12 @@ def open_model(model: Model) -> tuple[ModelSpec, ModelSource]:
 
 def floors(task: Task) -> list[str]:
     return [spec.name for spec in _built_in_specs() if spec.floor and task_key(spec, task)]
+
+
+def too_large(spec: ModelSpec, task: Task, graph: Graph, labelled: int) -> str | None:
+    """Why a model that nobody has asked for by name should not run on this data, if it should not."""
+    check = getattr(spec.encoder, "too_large", None)
+    return check(task, graph, labelled) if check else None
 
 
 def require_task(spec: ModelSpec, task: Task) -> None:

@@ -3,6 +3,7 @@
 A subclass is a model of its own, which inherits the tasks, settings, presets, search space and recipe.
 """
 
+from hgb.models.auto import Auto
 from hgb.models.common_neighbours import CommonNeighbours
 from hgb.models.ease import EASE
 from hgb.models.gat import GAT
@@ -60,6 +61,7 @@ __all__ = [
     "RGCN",
     "RSHN",
     "SAGE",
+    "Auto",
     "CommonNeighbours",
     "GraphUNet",
     "HINormer",

@@ -26,6 +26,7 @@ class MF(Encoder):
     Config = MFConfig
     tasks = ("recommendation",)
     floor = True
+    beside_runs = False  # it trains as long as any model
     space = {"features": (), "hidden": (16, 32, 64, 128)}
     plans_each_step = True  # a step then reads only its own rows
     types_read = ()

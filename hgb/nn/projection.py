@@ -189,7 +189,8 @@ class TypeProjection(nn.Module):
     def embeddings(self) -> dict[str, Tensor]:
         """The weight `[nodes, width]` of each type that has an embedding for each node."""
         maps = zip(self._types, self.maps, self._one_hot, strict=True)
-        return {name: each.get_parameter("weight") for name, each, is_one_hot in maps if is_one_hot}
+        tables = {name: each if is_one_hot else getattr(each, "ids", None) for name, each, is_one_hot in maps}
+        return {name: each.get_parameter("weight") for name, each in tables.items() if each is not None}
 
     def rows(self, nodes: Array) -> Tensor:
         """The output for some nodes, at a cost that does not grow with the graph's features.

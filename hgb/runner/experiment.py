@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from hgb.loading import Model
 from hgb.loading.inputs import merged, why_stale
 from hgb.runner.cell import MOST_SEEDS, Cell
 from hgb.runner.compute import Compute
+from hgb.runner.floors import floor_scores, warn_if_weak
 from hgb.runner.folder import draft_run, files_like_a_runs, read_paths
 from hgb.runner.setup import Setup
 from hgb.workers.kept import KEPT, Kept, Scheduler, key_of
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 RUN = "run"
 Record = dict[str, Any]
+Floors = Callable[[], dict[str, dict[str, float]] | None]
 
 
 @restoring_process()
@@ -40,6 +43,7 @@ def run(
     threads: int | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
+    floors: bool = True,
 ) -> Result:
     """Train and test a model in this process.
 
@@ -58,6 +62,7 @@ def run(
             very run, whole or in part, only what is missing trains. Without it, nothing is written.
         overwrite: Whether to replace a finished run, or another one, that `out` holds. That run stays
             until the new one is complete.
+        floors: Whether to score the cheap floors too, unless the dataset is a registered one.
 
     Returns:
         The content of result.json.
@@ -66,10 +71,21 @@ def run(
         raise HGBError(f"A run needs at least 1 seed, and takes at most {MOST_SEEDS:,}, but got {seeds}.")
     compute = Compute(threads=threads, device=device, backend=backend, here=True)
     cell = Cell.of(None, Setup.of(model, dataset, settings or {}, label_rate), (), compute)
+    beside = partial(floor_scores, cell.setup, compute) if floors else lambda: None
     if out is None:
         with compute.scheduler(None) as scheduler:
-            return _result(cell, [kept.record for kept in cell.seeds(scheduler, range(seeds))], seeds)
-    with locked(folder := Path(out)):
+            records = [kept.record for kept in cell.seeds(scheduler, range(seeds))]
+        result = _result(cell, records, seeds, beside())
+    else:
+        result = _run_into(Path(out), cell, compute, seeds, overwrite, beside)
+    warn_if_weak(result)
+    return result
+
+
+def _run_into(
+    folder: Path, cell: Cell, compute: Compute, seeds: int, overwrite: bool, floors: Floors
+) -> Result:
+    with locked(folder):
         refuse_refit(folder)
         done, whole = _earlier_seeds(cell, folder, seeds, overwrite)
         if done:
@@ -80,18 +96,24 @@ def run(
         if whole and len(done) == seeds and not (folder / KEPT).exists():
             return json.loads((folder / RESULT).read_bytes())
         with compute.scheduler(folder) as scheduler:
-            return _complete(cell, scheduler, folder, done, seeds, at_the_end=whole)
+            return _complete(cell, scheduler, folder, done, seeds, floors, at_the_end=whole)
 
 
 def _complete(
-    cell: Cell, scheduler: Scheduler, folder: Path, done: list[Record], seeds: int, at_the_end: bool
+    cell: Cell,
+    scheduler: Scheduler,
+    folder: Path,
+    done: list[Record],
+    seeds: int,
+    floors: Floors,
+    at_the_end: bool,
 ) -> Result:
     """Train the missing seeds. Each is published as it ends, unless that would spoil a whole earlier run."""
     replaced = [] if done else [*files_like_a_runs(folder, cell.setup.data.name), *written_by(folder, RUN)]
     records, new = list(done), list[Kept]()
 
-    def publish() -> Result:
-        result, inputs = _result(cell, records, seeds), merged(each["inputs"] for each in records)
+    def publish(beside: Any = None) -> Result:
+        result, inputs = _result(cell, records, seeds, beside), merged(each["inputs"] for each in records)
         with publishing(folder, RUN, replaced, force=True) as draft:
             draft_run(draft, folder, cell.setup, result, inputs, new)
         replaced.clear()
@@ -103,15 +125,15 @@ def _complete(
         new.append(kept)
         if not at_the_end and len(records) < seeds:
             publish()
-    result = publish()
+    result = publish(floors())
     if not (folder / TABLE).exists():  # a comparison there may share these
         for seed in range(seeds):
             scheduler.discard(cell.identity(seed))
     return result
 
 
-def _result(cell: Cell, records: list[Record], seeds: int) -> Result:
-    return cell.setup.result(records, seeds, job=key_of(cell.identity(0)))
+def _result(cell: Cell, records: list[Record], seeds: int, floors: Any) -> Result:
+    return cell.setup.result(records, seeds, floors=floors, job=key_of(cell.identity(0)))
 
 
 def _earlier_seeds(cell: Cell, folder: Path, seeds: int, overwrite: bool) -> tuple[list[Record], bool]:

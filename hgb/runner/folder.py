@@ -63,7 +63,7 @@ def save_seed(folder: Path, setup: Setup, seed: int, trained: Trained) -> str:
     """Save a seed's model and predictions, and return the name of the prediction file."""
     predictions, model = seed_files(setup.data.name, seed)
     write_predictions(folder / predictions, setup.data, trained.predicted, numbered=True)
-    save_model(folder / model, trained.weights, setup, seed)
+    save_model(folder / model, trained.weights, setup, seed, trained.members)
     return predictions
 
 

@@ -1,10 +1,12 @@
 """Which of a model's presets and conditional defaults a run gets."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal, get_origin
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from hgb.core.config import Training, resolve
@@ -20,6 +22,7 @@ Preset = Mapping[str, Any]
 
 # Every model gets these on a registered set, so that its scores compare with published ones.
 AS_PUBLISHED = {"protocol": "published"}
+MOST_IDS, FEWEST_EDGES = 250_000, 2  # of a type whose nodes get a vector each, and of its mean node
 
 
 def preset_of(spec: ModelSpec, data: Dataset, settings: Preset | None = None) -> Preset | None:
@@ -29,10 +32,10 @@ def preset_of(spec: ModelSpec, data: Dataset, settings: Preset | None = None) ->
     """
     kind, by_dataset = config_class(spec, data.task), presets_by_dataset(spec, data.name)
     found = None if find_name(data.name, registry()) else by_dataset.get(canonical(data.name))
-    if (official := _official(data)) and not found:
+    if (published := official(data)) and not found:
         found = [
-            (conditions, _in_own_names(each, kind, official, data.graph))
-            for conditions, each in by_dataset.get(canonical(official.name), ())
+            (conditions, _in_own_names(each, kind, published, data.graph))
+            for conditions, each in by_dataset.get(canonical(published.name), ())
         ]
     always = [each for conditions, each in found or () if not conditions]
     start = [_protocol(kind, data), *always]
@@ -71,12 +74,32 @@ def _with_defaults(spec: ModelSpec, data: Dataset, preset: Preset, settings: Pre
     return {**values, **preset}
 
 
-def _official(data: Dataset) -> DatasetSpec | None:
+def official(data: Dataset) -> DatasetSpec | None:
+    """The registered set whose content this is."""
     return registry()[data.official_name] if data.official_name else with_content(data.fingerprint)
 
 
 def _protocol(kind: type[Training], data: Dataset) -> Preset:
-    return {key: value for key, value in AS_PUBLISHED.items() if key in kind.model_fields and _official(data)}
+    values = AS_PUBLISHED if official(data) else {"ids": ",".join(_types_with_ids(data))}
+    return {key: value for key, value in values.items() if key in kind.model_fields}
+
+
+def _types_with_ids(data: Dataset) -> list[str]:
+    """A few weak columns would otherwise make all the nodes of a type look alike to their neighbours.
+
+    The nodes that have the labels are left out, since a vector of their own could only memorise those.
+    """
+    task, graph = data.task, data.graph
+    labelled = () if task.edges_of(data.labelled.take(np.arange(1))) else task.embedded_types
+    ends = Counter[str]()
+    for relation, edges in graph.edges.items():
+        ends.update({relation.head: edges.shape[1], relation.tail: edges.shape[1]})
+    return [
+        name
+        for name, count in graph.num_nodes.items()
+        if task.transductive and graph.features[name] is not None and name not in labelled
+        if count <= min(MOST_IDS, ends[name] / FEWEST_EDGES)
+    ]
 
 
 def presets_by_dataset(spec: ModelSpec, *folders: str) -> dict[str, list[tuple[Preset, Preset]]]:

@@ -7,23 +7,21 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor
 
-from hgb.core.config import resolve
+from hgb.core.config import Training, resolve
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Graph
-from hgb.core.spec import ModelSpec, config_class
+from hgb.core.spec import ModelSpec, config_class, head_class
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.evaluation.everything import whole_problem
 from hgb.loading import find_model, live_digest, model_names, require_task
 from hgb.runner.setup import Setup
 from hgb.training import tensor_files
-from hgb.training.fit import Hardware, Predictor
+from hgb.training.fit import Hardware, Members, Predictor
+from hgb.training.portfolio import is_portfolio, member_spec, restore_portfolio
 from hgb.training.restore import Saved, UnfitWeightsError, restore
 
 FORMAT_VERSION = 2  # version 1 has no checksums
-
-# What a model was trained with, if its file is older than the setting.
-BEFORE_THE_SETTING = {"loss": "bce", "protocol": "published", "balance": 0}
 
 
 class Header(BaseModel):
@@ -40,13 +38,16 @@ class Header(BaseModel):
     own_class: str | None = None  # for one given as an object, its digest as it was in memory
     own_task: str | None = None  # the same for a user's task
     refit: bool = False  # whether it trained on everything
+    members: Members = {}  # of a portfolio
 
 
 def task_digest(data: Dataset) -> str | None:
     return None if type(data.task).__module__.startswith("hgb.") else live_digest(type(data.task))
 
 
-def save_model(path: Path, weights: dict[str, Tensor], setup: Setup, seed: int) -> None:
+def save_model(
+    path: Path, weights: dict[str, Tensor], setup: Setup, seed: int, members: Members | None = None
+) -> None:
     data = setup.data
     header = Header(
         format_version=FORMAT_VERSION,
@@ -61,6 +62,7 @@ def save_model(path: Path, weights: dict[str, Tensor], setup: Setup, seed: int) 
         own_code=None if setup.spec.name in model_names() else setup.source.content,
         own_class=setup.source.live or None,
         own_task=task_digest(data),
+        members=members or {},
     )
     tensor_files.write_tensors(path, weights, header.model_dump())
 
@@ -92,16 +94,26 @@ def load_model(
     require_task(spec, data.task)
     note = "" if header.hgb == VERSION else f" It was saved by hgb {header.hgb}, and this is {VERSION}."
     try:
-        kind = config_class(spec, data.task)
-        earlier = {key: value for key, value in BEFORE_THE_SETTING.items() if key in kind.model_fields}
-        config = resolve(kind, earlier, header.config)
+        config = _config(spec, data, header.config)
+        specs = {name: member_spec(name, data.task) for name in header.members}
+        members = [(each, _config(each, data, header.members[name])) for name, each in specs.items()]
+        if bool(members) != is_portfolio(spec):
+            raise HGBError("Only a portfolio has members, and it needs one.")
     except HGBError as error:
         raise unfit(f"its settings do not fit {spec.name}. {error}{note}") from None
     weights, _ = tensor_files.read_tensors(path, FORMAT_VERSION)
     data = data.with_label_rate(header.label_rate)
     problem = whole_problem(data, header.seed) if header.refit else data.problem(header.seed)
     try:
-        return restore(Saved(spec, config, weights, header.seed), problem, hardware, graph)
+        saved = Saved(spec, config, weights, header.seed)
+        if members:
+            return restore_portfolio(saved, members, problem, hardware, graph)
+        return restore(saved, problem, hardware, graph)
     except UnfitWeightsError as error:
         cause = f"its weights do not fit {spec.name} as its code is now. Train it again. {error}{note}"
         raise unfit(cause) from None
+
+
+def _config(spec: ModelSpec, data: Dataset, stored: dict[str, Any]) -> Training:
+    kind, earlier = config_class(spec, data.task), head_class(spec, data.task)._before_the_settings
+    return resolve(kind, {key: value for key, value in earlier.items() if key in kind.model_fields}, stored)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from hgb.core.config import Training, resolve
 from hgb.core.features import feature_inputs
-from hgb.core.names import find_name
+from hgb.core.names import find_name, require_name
 from hgb.core.result import Result, make_result
 from hgb.core.spec import ModelSpec, config_class
 from hgb.datasets import Dataset, load_dataset
@@ -89,6 +89,8 @@ def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Tr
     kind, preset = config_class(spec, data.task), usual_values(spec, data, settings)
     config, plain = resolve(kind, preset, settings), resolve(kind, preset)
     feature_inputs(data.graph, config.features)  # fails now, before anything is written
+    for name in filter(None, getattr(config, "ids", "").split(",")):
+        require_name("node type in ids,", name, data.graph.num_nodes)
     changed = [key for key, value in config if key.startswith("ortho_") and value != getattr(plain, key)]
     if changed and not config.ortho:
         log.warning("%s has no effect without --ortho.", changed[0])

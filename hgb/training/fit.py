@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,7 @@ from hgb.training.memory import reusing_memory
 from hgb.training.warm_start import cached
 
 RANDOM = "random state"  # no weight has this name
+Members = dict[str, dict[str, Any]]  # each model's settings, by its name
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Predictor:
     seed: int
     uses_labels: bool = False  # known only after `fit`
     spec: ModelSpec | None = None  # of a model that was loaded
+    members: Members = field(default_factory=dict)  # of a portfolio
+    report: dict[str, Any] = field(default_factory=dict)  # for the result
 
     @contextmanager
     def evaluating(self) -> Iterator[Head]:

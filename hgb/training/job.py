@@ -22,6 +22,7 @@ from hgb.training.checkpoint import Checkpoints, RestartError
 from hgb.training.fit import Hardware, Predictor, fit
 from hgb.training.loop import History, Watch
 from hgb.training.meter import Meter
+from hgb.training.portfolio import fit_portfolio, is_portfolio
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,8 @@ class OpenJob:
 
     def fit(self, watch: Watch | None = None) -> tuple[Predictor, History]:
         """Train, from the checkpoint if there is one."""
+        if is_portfolio(self.spec):
+            return fit_portfolio(self.spec, self.problem, self.config, self.job.seed, self.hardware)
         saving = Checkpoints(self.checkpoint, self.meter, self.job.source.inputs, watch)
         # A user's code may read files, or settings that its parent does not.
         code = self.job.code if _is_built_in(self.job.source, self.problem) else None

@@ -16,6 +16,7 @@ from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.heads.links import TailScorer
 from hgb.models import BUILT_IN
+from hgb.training.fit import Members
 from hgb.training.job import JobSpec, OpenJob
 from hgb.training.ortho import named_transforms
 
@@ -25,6 +26,7 @@ class Trained:
     predicted: Array
     tails: TailScorer | None
     weights: dict[str, Tensor]
+    members: Members
     facts: dict[str, Any]  # a result's entry for this run, less what only the test answers can tell
     provenance: dict[str, Any]
     uses_labels: bool
@@ -55,6 +57,8 @@ def _trained(opened: OpenJob, queries: Array) -> Trained:
         "seconds_per_epoch": round(median(later_epochs), 5) if later_epochs else None,
         "peak_memory_mb": opened.meter.peak_mb,
         **model.encoder.report(),
+        **predict.report,
+        "constant": _is_constant(predicted, problem) or None,
     }
     reads, inputs = model.encoder.types_read, feature_inputs(problem.graph, config.features)
     on_gpu = hardware.device.type == "cuda"
@@ -74,4 +78,10 @@ def _trained(opened: OpenJob, queries: Array) -> Trained:
     if tails and not opened.job.loaded:
         tails = tails.on_cpu()
     read = opened.job.source.inputs.record()
-    return Trained(predicted, tails, weights, facts, provenance, predict.uses_labels, read, history.curves)
+    known = predict.members, facts, provenance, predict.uses_labels, read, history.curves
+    return Trained(predicted, tails, weights, *known)
+
+
+def _is_constant(predicted: Array, problem: Problem) -> bool:
+    answers = problem.task.classes_of(predicted)
+    return len(answers) > 1 and bool((answers == answers[0]).all())

@@ -1,0 +1,41 @@
+"""The model to start with on one's own data."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from hgb.core.config import Ids, Listed
+from hgb.core.space import SHARED, Space
+from hgb.heads.portfolio import Portfolio
+from hgb.models._fixed import FixedRows
+from hgb.models._solved import AUTO, Solving
+
+FOR_PAIRS = {"portfolio": "popularity,ease,sage,simple_hgn"}
+
+
+class AutoConfig(Solving):
+    portfolio: Listed = Field(
+        "linear,gbdt,mlp,sage,simple_hgn", description="the built-in models to try, between commas"
+    )
+    ids: Ids = ""
+
+
+class Auto(Portfolio):
+    """The best of a few simple and graph models, or an average of them, chosen on validation.
+
+    Each member trains once with its general defaults. For nodes, the average of the members whose
+    cross-entropy or MAE is lowest on validation answers. For links and items, the one member with the best
+    mean of the validation scores does.
+    """
+
+    title = "Auto"
+    Config = AutoConfig
+    tasks = ("node_classification", "node_regression", "link_prediction", "recommendation")
+    task_defaults = {
+        "node_classification": {"balance": AUTO},
+        "link_prediction": FOR_PAIRS,
+        "recommendation": FOR_PAIRS,
+    }
+    task_heads = FixedRows.task_heads  # which have no settings for training
+    space: ClassVar[Space] = dict.fromkeys(SHARED, ())
+    own_columns = ("linear", "gbdt", "mlp")

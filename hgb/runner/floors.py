@@ -1,0 +1,67 @@
+"""The cheap floors that stand beside a run on a user's own data, and what they say of it."""
+
+import logging
+from statistics import fmean
+
+import torch
+
+from hgb.core.errors import HGBError
+from hgb.core.result import Result
+from hgb.loading import find_model, floors, too_large
+from hgb.metrics import metric_of
+from hgb.runner.cell import Cell
+from hgb.runner.compute import Compute
+from hgb.runner.presets import official
+from hgb.runner.setup import Setup
+from hgb.training.warm_start import cached
+
+log = logging.getLogger(__name__)
+
+
+def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] | None:
+    """Seed 0 of each floor: its test scores, or where a server has the answers its validation scores."""
+    data, found = setup.data, {}
+    if official(data) or setup.spec.floor:
+        return None
+    for spec in map(find_model, floors(data.task)):
+        try:
+            if not getattr(spec.encoder, "beside_runs", True):
+                continue
+            if cause := too_large(spec, data.task, data.graph, len(data.labelled)):
+                raise HGBError(cause)
+            found[spec.name] = _scores(Cell.of(None, Setup.of(spec.name, data, {}), (), compute), compute)
+        except HGBError as error:  # the run itself is done, and must not be lost
+            log.warning("The floor %s is left out. %s", spec.name, error)
+    return found or None
+
+
+def unbeaten(result: Result) -> dict[str, list[str]]:
+    """By floor, the metrics in which it is level with the runs' mean, or better."""
+    part, found = "test" if result["metrics"] else "valid", dict[str, list[str]]()
+    for name, scores in result.get("floors", {}).items():
+        for key in (key for key in scores if ":" not in key):
+            own = [each[part][key] for each in result["runs"] if key in each[part]]
+            if own and metric_of(result, key).sign * (scores[key] - fmean(own)) >= 0:
+                found.setdefault(name, []).append(key)
+    return found
+
+
+def warn_if_weak(result: Result) -> None:
+    model = result["model"]
+    if seeds := [str(each["seed"]) for each in result["runs"] if each.get("constant")]:
+        log.warning("%s gives every test item the same answer (seed %s).", model, ", ".join(seeds))
+    tried = {name for each in result["runs"] for name in each.get("portfolio", {}).get("chosen", ())}
+    for name, keys in unbeaten(result).items():
+        chosen = ", which it has chosen" * (name in tried)
+        log.warning("%s does not beat the floor %s%s, in %s.", model, name, chosen, " and ".join(keys))
+
+
+def _scores(cell: Cell, compute: Compute) -> dict[str, float]:
+    def trained() -> dict[str, torch.Tensor]:
+        with compute.scheduler(None) as scheduler:
+            run = next(cell.seeds(scheduler, range(1))).record["run"]
+        return {key: torch.tensor(x, dtype=torch.float64) for key, x in run.get("test", run["valid"]).items()}
+
+    data = cell.setup.data
+    kept = cached(data.problem(0), [cell.identity(0), data.hidden], trained)
+    return {key: kept[key].item() for key in sorted(kept)}

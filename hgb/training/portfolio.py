@@ -1,0 +1,148 @@
+"""Training a portfolio's members, choosing among them on validation, and putting the choice together."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from hgb.core.config import Training, resolve
+from hgb.core.errors import HGBError
+from hgb.core.graph import Graph
+from hgb.core.names import require_name
+from hgb.core.problem import Problem, Task
+from hgb.core.spec import ModelSpec, config_class, head_class
+from hgb.heads.portfolio import Portfolio
+from hgb.loading import find_model, model_names, require_task, too_large
+from hgb.tasks import NodeTask
+from hgb.training.fit import Hardware, Predictor, fit
+from hgb.training.loop import History
+from hgb.training.restore import Saved, UnfitWeightsError, restore
+
+log = logging.getLogger(__name__)
+
+MOST_MEMBERS = 10  # every subset is tried
+PASSED_ON = ("features", "ids")
+
+
+class Member(NamedTuple):
+    predictor: Predictor
+    history: History
+    valid: dict[str, float]
+    seconds: float
+
+
+def is_portfolio(spec: ModelSpec) -> bool:
+    return spec.encoder is not None and issubclass(spec.encoder, Portfolio)
+
+
+def fit_portfolio(
+    spec: ModelSpec, problem: Problem, config: Any, seed: int, hardware: Hardware
+) -> tuple[Predictor, History]:
+    """The chosen members as one model, and the history of the one that trained longest."""
+    members, left_out = _trained(config.portfolio.split(","), problem, config, seed, hardware)
+    if not members:
+        raise HGBError(f"No model of the portfolio can run. {' '.join(left_out.values())}")
+    predictor = _chosen(spec, members, problem, config)
+    tried = {name: {"valid": each.valid, "seconds": each.seconds} for name, each in members.items()}
+    report = {"chosen": list(predictor.members), "tried": tried, "left_out": left_out}
+    if isinstance(problem.task, NodeTask):
+        graph = problem.graph
+        alone = replace(problem, graph=replace(graph, edges={r: e[:, :0] for r, e in graph.edges.items()}))
+        if blind := _trained(spec.encoder.own_columns, alone, config, seed, hardware, "without edges")[0]:
+            report["without_graph"] = _chosen(spec, blind, alone, config).validation_scores()
+    history = max((members[name].history for name in predictor.members), key=lambda each: each.epochs)
+    return replace(predictor, report={"portfolio": report}), history
+
+
+def restore_portfolio(
+    saved: Saved,
+    members: Sequence[tuple[ModelSpec, Training]],
+    problem: Problem,
+    hardware: Hardware,
+    graph: Graph | None,
+) -> Predictor:
+    """As `restore`, for the members that were chosen and their settings."""
+    restored, rest = {}, dict(saved.weights)
+    for spec, config in members:
+        prefix = f"encoder.members.{spec.name}." * isinstance(problem.task, NodeTask)
+        own = {key.removeprefix(prefix): rest.pop(key) for key in list(rest) if key.startswith(prefix)}
+        restored[spec.name] = restore(Saved(spec, config, own, saved.seed), problem, hardware, graph)
+    whole = _joined(saved.spec, saved.config, restored, next(iter(restored.values())).model.problem)
+    if whole.model.load_state_dict(rest, strict=False).unexpected_keys:
+        raise UnfitWeightsError("It has weights of a model that is not among its members.")
+    return replace(whole, spec=saved.spec)
+
+
+def member_spec(name: str, task: Task) -> ModelSpec:
+    """Only a built-in one, since a saved model names its members, and must not choose code to run."""
+    spec = find_model(require_name("model in the portfolio,", name, model_names()))
+    if is_portfolio(spec):
+        raise HGBError(f"{spec.name} cannot be in a portfolio. Name its members instead.")
+    require_task(spec, task)
+    return spec
+
+
+def _joined(
+    spec: ModelSpec, config: Training, members: Mapping[str, Predictor], problem: Problem
+) -> Predictor:
+    """One model of these members. For nodes it has a head of its own, which is not calibrated yet."""
+    first = next(iter(members.values()))
+    model = first.model
+    if isinstance(problem.task, NodeTask):
+        encoder = spec.build(problem, config)
+        encoder.members.update({name: each.model for name, each in members.items()})
+        model = head_class(spec, problem.task)(encoder, problem, config).to(first.hardware.device)
+    settings = {name: each.model.config.model_dump(mode="json") for name, each in members.items()}
+    uses_labels = any(each.uses_labels for each in members.values())
+    return replace(first, model=model, uses_labels=uses_labels, members=settings)
+
+
+def _trained(
+    names: Any, problem: Problem, config: Training, seed: int, hardware: Hardware, how: str = ""
+) -> tuple[dict[str, Member], dict[str, str]]:
+    """The members, and why each other one is left out."""
+    specs = {each.name: each for each in (member_spec(name, problem.task) for name in names)}
+    if len(specs) > MOST_MEMBERS:
+        raise HGBError(f"A portfolio takes at most {MOST_MEMBERS} models, but this has {len(specs)}.")
+    members, left_out = {}, {}
+    for name, spec in specs.items():
+        kind, started = config_class(spec, problem.task), time.perf_counter()
+        settings = resolve(kind, {key: getattr(config, key) for key in PASSED_ON if key in kind.model_fields})
+        try:
+            if cause := too_large(spec, problem.task, problem.graph, len(problem.train) + len(problem.valid)):
+                raise HGBError(cause)
+            predictor, history = fit(spec, problem, settings, seed, hardware)
+        except HGBError as error:
+            log.warning("%s is left out of the portfolio. %s", name, error)
+            left_out[name] = str(error)
+            continue
+        valid = predictor.validation_scores()
+        members[name] = Member(predictor, history, valid, round(time.perf_counter() - started, 3))
+        log.info("Trained %s in %.1f s", f"{name} {how}".strip(), members[name].seconds)
+    return members, left_out
+
+
+def _chosen(spec: ModelSpec, members: dict[str, Member], problem: Problem, config: Training) -> Predictor:
+    predictors = {name: each.predictor for name, each in members.items()}
+    if not isinstance(problem.task, NodeTask):
+        best = max(members, key=lambda name: fmean(x for k, x in members[name].valid.items() if ":" not in k))
+        return _joined(spec, config, {best: predictors[best]}, problem)
+    # The loss tells averages apart with far fewer validation nodes than a count of right answers does.
+    with _joined(spec, config, predictors, problem).evaluating() as model:
+        encoder: Any = model.encoder
+        answers = {
+            name: encoder.answer(each, problem.valid.queries) for name, each in encoder.members.items()
+        }
+        subsets = (each for size in range(len(members)) for each in combinations(members, size + 1))
+        losses = {
+            each: model.loss(encoder.average([answers[name] for name in each]), problem.valid.targets).item()
+            for each in subsets
+        }
+    chosen = _joined(
+        spec, config, {name: predictors[name] for name in min(losses, key=losses.__getitem__)}, problem
+    )
+    chosen.calibrate()
+    return chosen
