@@ -62,9 +62,11 @@ def import_source(source: str, name: str, overwrite: bool, as_json: bool) -> Non
       split: {by: stratified, test: 0.2}
     """
     from hgb.datasets import import_dataset
+    from hgb.tasks import BUILT_IN
 
     dataset = import_dataset(source, name, overwrite=overwrite)
     _show(dataset, as_json)
+    model = "auto" if dataset.task.name in BUILT_IN else "simple_hgn"
     click.echo(f"Imported. Train on it with: hgb run --model {model} --dataset {dataset.name}", err=True)
 
 

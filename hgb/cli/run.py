@@ -111,8 +111,8 @@ def _choice(result: Result, run: dict[str, Any]) -> str:
     if alone := portfolio.get("without_graph"):
         first = metrics[0]
         gain = first.sign * (valid[first.name] - alone[first.name])
+        own, added = first.format(alone[first.name]), first.format(gain) if gain > 0 else "nothing"
         lines.append(
-            f"The nodes' own columns alone give a validation {first.name} of {first.format(alone[first.name])}, "
-            f"so the graph {'gains ' + first.format(gain) if gain > 0 else 'gains nothing'}."
+            f"The nodes' own columns alone give a {first.name} of {own}, so the graph gains {added}."
         )
     return "\n".join(lines)

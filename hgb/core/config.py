@@ -27,7 +27,7 @@ def _joined(value: Any) -> Any:
 
 # A YAML list means the same as its items between commas.
 Listed = Annotated[str, BeforeValidator(_joined)]
-Ids = Annotated[
+IdTypes = Annotated[
     Listed, Field(description="node types whose nodes learn a vector each, besides their features")
 ]
 
@@ -130,7 +130,7 @@ class BlockTraining(Training):
     plan: Literal["pruned", "full"] = Field(
         "pruned", description="compute only the exact receptive field of a step's nodes, or the full graph"
     )
-    ids: Ids = ""
+    id_types: IdTypes = ""
 
 
 class SampledTraining(BlockTraining):

@@ -10,7 +10,8 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.heads.base import NO_LAYERS, Columns, Head, Request, finite
-from hgb.nn import Encoder
+from hgb.nn import Encoder, FeatureMap
+from hgb.nn.init import zeros
 from hgb.nn.memory import INDEX
 from hgb.tasks import NodeTask
 
@@ -22,6 +23,8 @@ NOT_SHOWN = (
 
 class NodeHead(Head):
     """A linear layer on the target node's embedding, unless the encoder `emits_logits`.
+
+    If the model has the setting `feature_skip`, a linear map of the node's own features is added.
 
     Shapes:
         queries: `[nodes]`, by id within the target type. Returns `[nodes, task.output_width(...)]`.
@@ -39,6 +42,9 @@ class NodeHead(Head):
                 f"`problem.task.output_width(hidden)`, not {encoder.width}."
             )
         self.decoder = nn.Identity() if encoder.emits_logits else nn.Linear(encoder.width, width)
+        self.skip, features = None, self.graph.features[self.task.target]
+        if getattr(config, "feature_skip", False) and features is not None:
+            self.skip = FeatureMap(features, features.shape[0], width, zeros, bias=False)
 
     def step_bytes(self) -> int:
         # Predicting holds each node's global id twice, and its answer.
@@ -49,6 +55,10 @@ class NodeHead(Head):
         if not request.options:
             nodes = np.setdiff1d(nodes, (self.problem.train + self.problem.valid).queries)
         yield {"id": request.ids(self.task.target)[nodes], **self._columns(finite(self(nodes)))}
+
+    def _decoded(self, embeddings: Tensor, queries: Array) -> Tensor:
+        outputs = super()._decoded(embeddings, queries)
+        return outputs if self.skip is None else outputs + self.skip.rows(queries)
 
     def _hidden_states(self, nodes: Array) -> Tensor:
         if not self.encoder.emits_logits:

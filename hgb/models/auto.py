@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from hgb.core.config import Ids, Listed
+from hgb.core.config import IdTypes, Listed
 from hgb.core.space import SHARED, Space
 from hgb.heads.portfolio import Portfolio
 from hgb.models._fixed import FixedRows
@@ -17,7 +17,7 @@ class AutoConfig(Solving):
     portfolio: Listed = Field(
         "linear,gbdt,mlp,sage,simple_hgn", description="the built-in models to try, between commas"
     )
-    ids: Ids = ""
+    id_types: IdTypes = ""
 
 
 class Auto(Portfolio):

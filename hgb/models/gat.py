@@ -10,13 +10,16 @@ from hgb.models._settings import (
     FEATURELESS,
     NODE_TASKS,
     RANKING,
+    WITH_OWN_FEATURES,
     AttentionDropout,
     Dropout,
+    FeatureSkip,
     Heads,
     Hidden,
     Layers,
     Slope,
     link_defaults,
+    node_defaults,
 )
 from hgb.nn import GraphAttention, LayeredEncoder, Transform, TypeProjection, merged_edges, traced
 from hgb.tasks import LinkPrediction, Problem
@@ -29,6 +32,10 @@ class GATConfig(SampledTraining):
     dropout: Dropout = 0.5
     attention_dropout: AttentionDropout = 0.5
     slope: Slope = 0.05
+    feature_skip: FeatureSkip = False
+
+
+GENERAL = WITH_OWN_FEATURES | {"layers": 1, "heads": 4, "hidden": 32, "attention_dropout": 0.0}
 
 
 class GAT(LayeredEncoder):
@@ -40,7 +47,7 @@ class GAT(LayeredEncoder):
 
     Config = GATConfig
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = link_defaults(
+    task_defaults = node_defaults(GATConfig, GENERAL) | link_defaults(
         GATConfig,
         {
             "epochs": 100,

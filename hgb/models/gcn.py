@@ -28,10 +28,13 @@ from hgb.models._settings import (
     GATNE_SETS,
     NODE_TASKS,
     RANKING,
+    WITH_OWN_FEATURES,
     Dropout,
+    FeatureSkip,
     Hidden,
     Layers,
     link_defaults,
+    node_defaults,
 )
 from hgb.nn import (
     LayeredEncoder,
@@ -58,6 +61,7 @@ class GCNConfig(SampledTraining):
     directed: Annotated[Directed, FOR_NODES] = False
     hidden_decay: Annotated[HiddenDecay, FOR_NODES] = 1.0
     ortho_input_steps: Annotated[InputSteps, FOR_NODES] = 0
+    feature_skip: FeatureSkip = False
 
     @model_validator(mode="after")
     def _layout_has_the_settings(self) -> Self:
@@ -107,7 +111,7 @@ class GCN(LayeredEncoder):
     Config = GCNConfig
     Recipe = HiddenDecayRecipe
     tasks = (*NODE_TASKS, "link_prediction")
-    task_defaults = link_defaults(
+    task_defaults = node_defaults(GCNConfig, WITH_OWN_FEATURES | {"weight_decay": 1e-4}) | link_defaults(
         GCNConfig,
         {
             "epochs": 100,

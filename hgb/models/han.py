@@ -19,13 +19,16 @@ from hgb.models._settings import (
     LINK_SETS,
     NODE_TASKS,
     RANKING,
+    WITH_OWN_FEATURES,
     AttentionDropout,
     Dropout,
+    FeatureSkip,
     Heads,
     Hidden,
     MetaPaths,
     Slope,
     link_defaults,
+    node_defaults,
 )
 from hgb.nn import (
     Encoder,
@@ -62,6 +65,7 @@ class HANConfig(Training):
     dropout: Dropout = 0.6
     attention_dropout: AttentionDropout = 0.6
     slope: Slope = 0.2
+    feature_skip: FeatureSkip = False
     fusion: Literal["softmax", "sigmoid"] = Field("softmax", description="softmax or sigmoid over meta-paths")
     fusion_width: int = Field(128, ge=1, le=8192, description="width of the attention over meta-paths")
 
@@ -131,7 +135,7 @@ class HAN(Encoder):
     Config = HANConfig
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        "node_classification if protocol=published": {"stop_on": "loss,micro_f1"},
+        **node_defaults(HANConfig, WITH_OWN_FEATURES, stop_on="loss,micro_f1"),
         # Weight decay would shrink one-hot inputs to nothing.
         **link_defaults(
             HANConfig,

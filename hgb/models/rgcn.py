@@ -17,11 +17,14 @@ from hgb.models._settings import (
     FOR_NODES,
     NODE_TASKS,
     RANKING,
+    WITH_OWN_FEATURES,
     Dropout,
+    FeatureSkip,
     Hidden,
     Layers,
     ReverseEdges,
     link_defaults,
+    node_defaults,
 )
 from hgb.nn import (
     LayeredEncoder,
@@ -61,6 +64,7 @@ class RGCNConfig(SampledTraining):
     layout: Annotated[Literal["hgb", "paper"], FOR_NODES] = Field(
         "hgb", description="hgb, or paper for a self term and input weights for each relation"
     )
+    feature_skip: FeatureSkip = False
     penalty: Annotated[float, OnlyFor("link_prediction")] = Field(
         0.01, ge=0, description="weight of the mean squares of embeddings and decoder"
     )
@@ -165,7 +169,7 @@ class RGCN(LayeredEncoder):
     Recipe = LinkPenalty
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        "node_classification if protocol=published": {"stop_on": "micro_f1"},
+        **node_defaults(RGCNConfig, WITH_OWN_FEATURES, stop_on="micro_f1"),
         **link_defaults(
             RGCNConfig,
             {

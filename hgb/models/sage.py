@@ -1,6 +1,6 @@
 """GraphSAGE (Hamilton et al., NeurIPS 2017) with weights for each relation and for the node itself."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,9 @@ from hgb import ops
 from hgb.core.config import SampledTraining
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
+from hgb.core.space import Space
 from hgb.heads.softmax_items import SoftmaxItems
-from hgb.models._settings import DROPOUTS, NODE_TASKS, RANKING, Dropout, Hidden, Layers, ReverseEdges
+from hgb.models._settings import DROPOUTS, NODE_TASKS, RANKING, Dropout, Hidden, Layers, ReverseEdges, losses
 from hgb.nn import (
     LayeredEncoder,
     Runs,
@@ -61,7 +62,12 @@ class SAGE(LayeredEncoder):
     tasks = (*NODE_TASKS, "link_prediction", "recommendation")
     task_heads = {"recommendation": SoftmaxItems}
     task_defaults = dict.fromkeys(tasks[-2:], RANKING | {"layers": 1, "weight_decay": 0.0})
-    space = {"layers": (1, 2, 3, 4), "hidden": (32, 64, 128), "dropout": DROPOUTS}
+    space: ClassVar[Space] = {
+        "layers": (1, 2, 3, 4),
+        "hidden": (32, 64, 128),
+        "dropout": DROPOUTS,
+        "loss": losses,
+    }
     state_copies = 10
 
     def __init__(self, problem: Problem, config: SAGEConfig) -> None:

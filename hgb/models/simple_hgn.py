@@ -1,7 +1,7 @@
 """Simple-HGN (Lv et al., KDD 2021): GAT with edge-type embeddings, residuals and normalised outputs."""
 
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -11,8 +11,20 @@ from hgb import ops
 from hgb.core.config import OnlyFor
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
-from hgb.models._settings import DROPOUTS, FEATURELESS, NODE_TASKS, RANKING, Pretrained, link_defaults
-from hgb.models.gat import GATConfig
+from hgb.core.space import Space
+from hgb.heads.softmax_items import SoftmaxItems
+from hgb.models._settings import (
+    DROPOUTS,
+    FEATURELESS,
+    ITEM_SETS,
+    NODE_TASKS,
+    RANKING,
+    Pretrained,
+    link_defaults,
+    losses,
+    node_defaults,
+)
+from hgb.models.gat import GENERAL, GATConfig
 from hgb.nn import (
     EdgeTypeTerm,
     GraphAttention,
@@ -29,6 +41,16 @@ from hgb.tasks import LinkPrediction, NodeRegression, Problem, Recommendation
 
 PRETRAINED_WIDTH, NARROWEST = 64, 8
 _FOR_PAIRS = {"batch_size": 8192, "slope": 0.01, "node_residual": False, "edge_residual": 0.0}
+_RANKING = RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "weight_decay": 2e-4}
+_HGBS_RECOMMENDER = {
+    "epochs": 1000,
+    "batch_size": 8192,
+    "lr": 1e-4,
+    "weight_decay": 0.0,
+    "heads": 1,
+    "dropout": 0.1,
+    "pretrained": True,
+}
 
 
 class SimpleHGNConfig(GATConfig):
@@ -62,25 +84,27 @@ class SimpleHGN(LayeredEncoder):
     Recipe = FrozenFactors
     tasks = (*NODE_TASKS, "link_prediction", "recommendation")
     task_defaults = {
-        "node_regression": {"l2_norm": False},
+        # Logits of length 1 cannot reach the odds of a rare class, so they would all point away from it.
+        **node_defaults(SimpleHGNConfig, GENERAL | {"l2_norm": False}),
         **link_defaults(
             SimpleHGNConfig,
             {**_FOR_PAIRS, "patience": 40, "validate_every": 1, "heads": 2, "edge_width": 32},
-            RANKING | {"layers": 1, "dropout": 0.2, "attention_dropout": 0.0, "weight_decay": 2e-4},
+            _RANKING,
         ),
-        "recommendation": {
-            **_FOR_PAIRS,
-            "lr": 1e-4,
-            "layers": 1,
-            "heads": 1,
-            "dropout": 0.1,
-            "attention_dropout": 0.0,
-            "pretrained": True,
-        },
+        "recommendation": _FOR_PAIRS | _RANKING | {"heads": 2},
+        "recommendation if loss=bpr": _HGBS_RECOMMENDER,
     }
-    space = {"layers": (1, 2, 3, 4), "hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
+    task_heads = {"recommendation": SoftmaxItems}
+    space: ClassVar[Space] = {
+        "layers": (1, 2, 3, 4),
+        "hidden": (16, 32, 64),
+        "heads": (2, 4, 8),
+        "dropout": DROPOUTS,
+        "loss": losses,
+    }
     presets = {
         **FEATURELESS,
+        **{name: {"loss": "bpr"} for name in ITEM_SETS},
         "DBLP": {"features": "none"},
         "ACM": {"features": "paper:onehot"},
         "IMDB": {"layers": 5, "slope": 0.1, "lr": 1e-3, "weight_decay": 2e-4},

@@ -198,7 +198,7 @@ class BlockEncoder(Encoder):
     ) -> None:
         super().__init__()
         self.projection, self.edges, self.depth, self.config = projection, edges, depth, config
-        projection.add_ids(filter(None, config.ids.split(",")))
+        projection.add_ids(filter(None, config.id_types.split(",")))
         self.make_plan = receptive_field if config.plan == "pruned" else full_graph
         self.hidden_width, self.heads = projection.width, 0
 

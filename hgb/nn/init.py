@@ -45,3 +45,7 @@ def uniform(*shape: int, bound: float) -> nn.Parameter:
         bound: The largest absolute value.
     """
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+def zeros(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(shape))

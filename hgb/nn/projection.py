@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.core.graph import Array, Features, Graph
 from hgb.core.names import require_name
-from hgb.nn.init import uniform, xavier_normal
+from hgb.nn.init import uniform, xavier_normal, zeros
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE
 
 Initialiser = Callable[[int, int], nn.Parameter]
@@ -87,7 +87,7 @@ class FeatureMap(nn.Module):
     def add_ids(self) -> None:
         """Add a free vector for each node to the output, unless that is all there is. They start at zero."""
         if self.features.sparse is not None or self.features.dense is not None:
-            self.ids = FeatureMap(None, self.features.count, self.weight.shape[1], _zeros, bias=False)
+            self.ids = FeatureMap(None, self.features.count, self.weight.shape[1], zeros, bias=False)
 
     def forward(self, dropout: float = 0.0) -> Tensor:
         rows = self.features(self.weight, dropout)
@@ -103,10 +103,6 @@ class FeatureMap(nn.Module):
         rows = self.features.rows(self.weight, nodes)
         rows = rows if self.ids is None else rows + self.ids.rows(nodes)
         return rows if self.bias is None else rows.add_(self.bias)
-
-
-def _zeros(rows: int, width: int) -> nn.Parameter:
-    return nn.Parameter(torch.zeros(rows, width))
 
 
 def feature_bytes(model: nn.Module) -> int:
@@ -179,7 +175,7 @@ class TypeProjection(nn.Module):
             node_types: Their names.
         """
         for name in node_types:
-            project = self.maps[self._types.index(require_name("node type in ids,", name, self._types))]
+            project = self.maps[self._types.index(require_name("node type in id_types,", name, self._types))]
             if isinstance(project, FeatureMap):
                 project.add_ids()
 

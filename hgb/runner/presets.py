@@ -80,7 +80,7 @@ def official(data: Dataset) -> DatasetSpec | None:
 
 
 def _protocol(kind: type[Training], data: Dataset) -> Preset:
-    values = AS_PUBLISHED if official(data) else {"ids": ",".join(_types_with_ids(data))}
+    values = AS_PUBLISHED if official(data) else {"id_types": ",".join(_types_with_ids(data))}
     return {key: value for key, value in values.items() if key in kind.model_fields}
 
 

@@ -89,8 +89,8 @@ def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Tr
     kind, preset = config_class(spec, data.task), usual_values(spec, data, settings)
     config, plain = resolve(kind, preset, settings), resolve(kind, preset)
     feature_inputs(data.graph, config.features)  # fails now, before anything is written
-    for name in filter(None, getattr(config, "ids", "").split(",")):
-        require_name("node type in ids,", name, data.graph.num_nodes)
+    for name in filter(None, getattr(config, "id_types", "").split(",")):
+        require_name("node type in id_types,", name, data.graph.num_nodes)
     changed = [key for key, value in config if key.startswith("ortho_") and value != getattr(plain, key)]
     if changed and not config.ortho:
         log.warning("%s has no effect without --ortho.", changed[0])

@@ -24,7 +24,7 @@ from hgb.training.restore import Saved, UnfitWeightsError, restore
 log = logging.getLogger(__name__)
 
 MOST_MEMBERS = 10  # every subset is tried
-PASSED_ON = ("features", "ids")
+PASSED_ON = ("features", "id_types")
 
 
 class Member(NamedTuple):
