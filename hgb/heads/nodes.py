@@ -15,6 +15,7 @@ from hgb.nn.init import zeros
 from hgb.nn.memory import INDEX
 from hgb.tasks import NodeTask
 
+SKIP_PACE = 5  # Adam moves a weight by about lr a step, and a path of one layer would lag behind the others
 NOT_SHOWN = (
     "This model gives its outputs directly, and shows no hidden state for these items. "
     "A model of your own can show one with hgb.nn.traced."
@@ -58,7 +59,7 @@ class NodeHead(Head):
 
     def _decoded(self, embeddings: Tensor, queries: Array) -> Tensor:
         outputs = super()._decoded(embeddings, queries)
-        return outputs if self.skip is None else outputs + self.skip.rows(queries)
+        return outputs if self.skip is None else outputs + SKIP_PACE * self.skip.rows(queries)
 
     def _hidden_states(self, nodes: Array) -> Tensor:
         if not self.encoder.emits_logits:

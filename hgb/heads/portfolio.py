@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
-from hgb.heads.base import Head
+from hgb.heads.base import NO_LAYERS, Head
 from hgb.heads.classes import ClassHead
 from hgb.nn import Encoder
 
@@ -37,6 +38,17 @@ class Portfolio(Encoder):
     def forward(self, plan: Array) -> Tensor:
         members: list[Any] = list(self.members.values())
         return self.average([self.answer(each, plan - self.first_node) for each in members])
+
+    def last_hidden_states(self, nodes: Array) -> Tensor:
+        """Those of the members that have layers, side by side.
+
+        Args:
+            nodes: Global ids, sorted and without repeats.
+        """
+        members: list[Any] = [each for each in self.members.values() if list(each.parameters())]
+        if not members:
+            raise HGBError(f"This run chose {' and '.join(self.members)}. {NO_LAYERS}")
+        return torch.cat([each.embeddings_of(nodes) for each in members], dim=1)
 
     @staticmethod
     def answer(member: Head, queries: Array) -> Tensor:

@@ -28,6 +28,7 @@ from hgb.runner.setup import dataset_path
 from hgb.training import tensor_files
 from hgb.training.choices import Choices, Refit
 from hgb.training.fit import Predictor, fit
+from hgb.training.portfolio import refit_portfolio
 
 log = logging.getLogger(__name__)
 
@@ -81,13 +82,12 @@ def refit(
         if not isinstance(data.cache, ImportedSet):
             log.info("The test part of %s stays sealed, so it does not train.", data.name)
         assert trained.spec is not None
-        started, problem, config = (
-            time.perf_counter(),
-            whole_problem(data, trained.seed),
-            trained.model.config,
-        )
+        started, problem, config = time.perf_counter(), whole_problem(data, trained.seed), trained.config
         again = Refit(choices, data.problem(trained.seed))
-        fitted, history = fit(trained.spec, problem, config, trained.seed, trained.hardware, refit=again)
+        if trained.members:
+            fitted, history = refit_portfolio(trained, problem, again)
+        else:
+            fitted, history = fit(trained.spec, problem, config, trained.seed, trained.hardware, refit=again)
         document = {
             "format_version": FORMAT_VERSION,
             "hgb": VERSION,

@@ -81,6 +81,7 @@ class Predictor:
     seed: int
     uses_labels: bool = False  # known only after `fit`
     spec: ModelSpec | None = None  # of a model that was loaded
+    config: Any = None  # likewise
     members: Members = field(default_factory=dict)  # of a portfolio
     report: dict[str, Any] = field(default_factory=dict)  # for the result
 

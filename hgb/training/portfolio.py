@@ -17,7 +17,8 @@ from hgb.core.spec import ModelSpec, config_class, head_class
 from hgb.heads.portfolio import Portfolio
 from hgb.loading import find_model, model_names, require_task, too_large
 from hgb.tasks import NodeTask
-from hgb.training.fit import Hardware, Predictor, fit
+from hgb.training.choices import Choices, Refit
+from hgb.training.fit import Hardware, Predictor, choices_of, fit
 from hgb.training.loop import History
 from hgb.training.restore import Saved, UnfitWeightsError, restore
 
@@ -54,7 +55,23 @@ def fit_portfolio(
         if blind := _trained(spec.encoder.own_columns, alone, config, seed, hardware, "without edges")[0]:
             report["without_graph"] = _chosen(spec, blind, alone, config).validation_scores()
     history = max((members[name].history for name in predictor.members), key=lambda each: each.epochs)
-    return replace(predictor, report={"portfolio": report}), history
+    chosen = {name: choices_of(*members[name][:2]).model_dump() for name in predictor.members}
+    return replace(predictor, report={"portfolio": report, "chosen": chosen}), history
+
+
+def refit_portfolio(trained: Predictor, problem: Problem, refit: Refit) -> tuple[Predictor, History]:
+    """Only the members that were chosen train again, each as its own validation chose."""
+    assert trained.spec is not None
+    fits = {}
+    for name, settings in trained.members.items():
+        spec, own = member_spec(name, problem.task), Choices(**refit.choices.chosen[name])
+        config = resolve(config_class(spec, problem.task), settings)
+        fits[name] = fit(
+            spec, problem, config, trained.seed, trained.hardware, refit=refit._replace(choices=own)
+        )
+    whole = _joined(trained.spec, trained.config, {name: each[0] for name, each in fits.items()}, problem)
+    refit.choices.calibrate(whole.model)
+    return whole, max((each[1] for each in fits.values()), key=lambda each: each.epochs)
 
 
 def restore_portfolio(
@@ -73,7 +90,7 @@ def restore_portfolio(
     whole = _joined(saved.spec, saved.config, restored, next(iter(restored.values())).model.problem)
     if whole.model.load_state_dict(rest, strict=False).unexpected_keys:
         raise UnfitWeightsError("It has weights of a model that is not among its members.")
-    return replace(whole, spec=saved.spec)
+    return replace(whole, spec=saved.spec, config=saved.config)
 
 
 def member_spec(name: str, task: Task) -> ModelSpec:

@@ -109,7 +109,7 @@ def _loaded(saved: Saved, model: Head, weights: Mapping[str, Tensor], hardware: 
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise UnfitWeightsError(" ".join(str(error).split("\n", 1)[-1].split())[:300]) from None
-    return Predictor(model, hardware, saved.seed, spec=saved.spec)
+    return Predictor(model, hardware, saved.seed, spec=saved.spec, config=saved.config)
 
 
 def _not_declared(spec: ModelSpec, problem: Problem) -> NotInductiveError:
