@@ -10,7 +10,8 @@ from hgb.heads.portfolio import Portfolio
 from hgb.models._fixed import FixedRows
 from hgb.models._solved import AUTO, Solving
 
-FOR_PAIRS = {"portfolio": "popularity,ease,sage,simple_hgn"}
+# A tie goes to the first. EASE equals popularity for new heads, and does better once they have links.
+FOR_PAIRS = {"portfolio": "ease,popularity,sage,simple_hgn"}
 
 
 class AutoConfig(Solving):

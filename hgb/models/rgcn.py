@@ -17,9 +17,7 @@ from hgb.models._settings import (
     FOR_NODES,
     NODE_TASKS,
     RANKING,
-    WITH_OWN_FEATURES,
     Dropout,
-    FeatureSkip,
     Hidden,
     Layers,
     ReverseEdges,
@@ -64,7 +62,9 @@ class RGCNConfig(SampledTraining):
     layout: Annotated[Literal["hgb", "paper"], FOR_NODES] = Field(
         "hgb", description="hgb, or paper for a self term and input weights for each relation"
     )
-    feature_skip: FeatureSkip = False
+    self_term: Annotated[bool, FOR_NODES] = Field(
+        False, description="add a node's own state, as layout=paper does"
+    )
     penalty: Annotated[float, OnlyFor("link_prediction")] = Field(
         0.01, ge=0, description="weight of the mean squares of embeddings and decoder"
     )
@@ -111,13 +111,14 @@ class RelationalConvolution(nn.Module):
         super().__init__()
         self.relation = RelationWeights(relations, config.hidden, width, config)
         self.bias = nn.Parameter(torch.zeros(width))
-        self.own = xavier_uniform(config.hidden, width, gain=RELU_GAIN) if for_links else None
+        self.for_links, has_own = for_links, for_links or (config.self_term and config.layout == "hgb")
+        self.own = xavier_uniform(config.hidden, width, gain=RELU_GAIN) if has_own else None
 
     def forward(self, block: ops.Block, x: Tensor) -> Tensor:
         rows = relation_rows(block)
         sums = ops.propagate(rows.messages, x)
         messages = typed_linear(sums, rows.relations, self.relation())
-        counts = rows.messages.in_degrees if self.own is None else block.in_degrees[rows.destinations]
+        counts = block.in_degrees[rows.destinations] if self.for_links else rows.messages.in_degrees
         shares = torch.from_numpy(np.reciprocal(counts[rows.merge.sources, None], dtype=float)).to(x)
         out = ops.propagate(rows.merge, messages, shares) + self.bias
         return out if self.own is None else out.add_(ops.matmul(x[: block.num_destinations], self.own))
@@ -169,7 +170,9 @@ class RGCN(LayeredEncoder):
     Recipe = LinkPenalty
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        **node_defaults(RGCNConfig, WITH_OWN_FEATURES, stop_on="micro_f1"),
+        **node_defaults(
+            RGCNConfig, {"self_term": True, "hidden": 64, "dropout": 0.5, "patience": 30}, stop_on="micro_f1"
+        ),
         **link_defaults(
             RGCNConfig,
             {

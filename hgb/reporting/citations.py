@@ -51,6 +51,7 @@ def _methods(run: Finished) -> Iterator[Used]:
     models, methods = references()["models"], references()["methods"]
     if result := run.result:
         names, ortho = [result["model"], *result["provenance"].get("built_on", ())], "variant" in result
+        names += [name for each in result["runs"] for name in each.get("portfolio", {}).get("tried", ())]
         tuned = "tuning" in result
     else:  # a stored row is named after its model, as in rgcn-all-features or rgcn+ortho
         names = [re.split("[-+]", run.name)[0] if run.row["stored"] else run.name.removesuffix("+ortho")]

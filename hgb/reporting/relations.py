@@ -14,7 +14,8 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Relation
 from hgb.core.problem import Problem
 from hgb.heads import Head
-from hgb.training.fit import Predictor, build
+from hgb.training.fit import Predictor
+from hgb.training.portfolio import rebuilt
 from hgb.walks.relations import Edited, TwoWay, two_way
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ def _each(trained: Predictor, problem: Problem, schema: TwoWay, chosen: list[Rel
         emptied = replace(problem, graph=Edited(graph.num_nodes, edges, graph.features, removed))
         about = [str(each) for each in removed if each in edges], graph.edges[relation].shape[1]
         try:
-            without = replace(trained, model=_with_weights(_built(trained, emptied), trained.model, learnt))
+            without = replace(trained, model=_with_weights(rebuilt(trained, emptied), trained.model, learnt))
             scores = without.validation_scores()
             is_read = scores != whole or not torch.equal(_outputs(without), outputs)
         except Exception as error:  # a model that was not written for an empty relation can raise anything
@@ -57,15 +58,9 @@ def _each(trained: Predictor, problem: Problem, schema: TwoWay, chosen: list[Rel
             yield Removal(*about, scores) if is_read else Removal(*about, None, NOT_READ)
 
 
-def _built(trained: Predictor, problem: Problem) -> Head:
-    assert trained.spec is not None
-    with trained.hardware.seeded(trained.seed):
-        return build(trained.spec, problem, trained.model.config, trained.hardware)
-
-
 def _learnt(trained: Predictor, problem: Problem) -> dict[str, Tensor]:
     """The saved tensors, less the fixed ones that come from the data. Those could bring the edges back."""
-    fresh = _built(trained, problem).state_dict()
+    fresh = rebuilt(trained, problem).state_dict()
     trains = {
         name for name, each in trained.model.named_parameters(remove_duplicate=False) if each.requires_grad
     }

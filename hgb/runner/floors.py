@@ -35,14 +35,16 @@ def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] 
     return found or None
 
 
-def unbeaten(result: Result) -> dict[str, list[str]]:
-    """By floor, the metrics in which it is level with the runs' mean, or better."""
-    part, found = "test" if result["metrics"] else "valid", dict[str, list[str]]()
+def unbeaten(result: Result) -> list[str]:
+    """The floors that are level with the runs' mean, or better, in the first metric or in half of all."""
+    runs = [each["test" if result["metrics"] else "valid"] for each in result["runs"]]
+    keys = [key for key in runs[0] if ":" not in key and all(key in each for each in runs)]
+    means, found = {key: fmean(each[key] for each in runs) for key in keys}, []
     for name, scores in result.get("floors", {}).items():
-        for key in (key for key in scores if ":" not in key):
-            own = [each[part][key] for each in result["runs"] if key in each[part]]
-            if own and metric_of(result, key).sign * (scores[key] - fmean(own)) >= 0:
-                found.setdefault(name, []).append(key)
+        holds = [
+            metric_of(result, key).sign * (scores[key] - means[key]) >= 0 for key in keys if key in scores
+        ]
+        found += [name] * (holds[0] or fmean(holds) >= 0.5)
     return found
 
 
@@ -50,10 +52,8 @@ def warn_if_weak(result: Result) -> None:
     model = result["model"]
     if seeds := [str(each["seed"]) for each in result["runs"] if each.get("constant")]:
         log.warning("%s gives every test item the same answer (seed %s).", model, ", ".join(seeds))
-    tried = {name for each in result["runs"] for name in each.get("portfolio", {}).get("chosen", ())}
-    for name, keys in unbeaten(result).items():
-        chosen = ", which it has chosen" * (name in tried)
-        log.warning("%s does not beat the floor %s%s, in %s.", model, name, chosen, " and ".join(keys))
+    if names := unbeaten(result):
+        log.warning("%s does not beat these floors: %s.", model, ", ".join(names))
 
 
 def _scores(cell: Cell, compute: Compute) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
@@ -14,11 +14,12 @@ from hgb.core.graph import Graph
 from hgb.core.names import require_name
 from hgb.core.problem import Problem, Task
 from hgb.core.spec import ModelSpec, config_class, head_class
+from hgb.heads import Head
 from hgb.heads.portfolio import Portfolio
 from hgb.loading import find_model, model_names, require_task, too_large
 from hgb.tasks import NodeTask
 from hgb.training.choices import Choices, Refit
-from hgb.training.fit import Hardware, Predictor, choices_of, fit
+from hgb.training.fit import Hardware, Predictor, build, choices_of, fit
 from hgb.training.loop import History
 from hgb.training.restore import Saved, UnfitWeightsError, restore
 
@@ -63,12 +64,9 @@ def refit_portfolio(trained: Predictor, problem: Problem, refit: Refit) -> tuple
     """Only the members that were chosen train again, each as its own validation chose."""
     assert trained.spec is not None
     fits = {}
-    for name, settings in trained.members.items():
-        spec, own = member_spec(name, problem.task), Choices(**refit.choices.chosen[name])
-        config = resolve(config_class(spec, problem.task), settings)
-        fits[name] = fit(
-            spec, problem, config, trained.seed, trained.hardware, refit=refit._replace(choices=own)
-        )
+    for spec, config in _members_of(trained, problem.task):
+        own = refit._replace(choices=Choices(**refit.choices.chosen[spec.name]))
+        fits[spec.name] = fit(spec, problem, config, trained.seed, trained.hardware, refit=own)
     whole = _joined(trained.spec, trained.config, {name: each[0] for name, each in fits.items()}, problem)
     refit.choices.calibrate(whole.model)
     return whole, max((each[1] for each in fits.values()), key=lambda each: each.epochs)
@@ -91,6 +89,24 @@ def restore_portfolio(
     if whole.model.load_state_dict(rest, strict=False).unexpected_keys:
         raise UnfitWeightsError("It has weights of a model that is not among its members.")
     return replace(whole, spec=saved.spec, config=saved.config)
+
+
+def rebuilt(trained: Predictor, problem: Problem) -> Head:
+    """A loaded model, or portfolio, as it would be before training on another problem."""
+    assert trained.spec is not None
+    with trained.hardware.seeded(trained.seed):
+        if not trained.members:
+            return build(trained.spec, problem, trained.config, trained.hardware)
+        members = {
+            spec.name: replace(trained, model=build(spec, problem, config, trained.hardware))
+            for spec, config in _members_of(trained, problem.task)
+        }
+    return _joined(trained.spec, trained.config, members, problem).model
+
+
+def _members_of(trained: Predictor, task: Task) -> Iterator[tuple[ModelSpec, Training]]:
+    for name, settings in trained.members.items():
+        yield (spec := member_spec(name, task)), resolve(config_class(spec, task), settings)
 
 
 def member_spec(name: str, task: Task) -> ModelSpec:
