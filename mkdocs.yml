@@ -56,6 +56,7 @@ plugins:
 nav:
   - Home: index.md
   - Guides:
+      - From tables to predictions: guide.md
       - Running: running.md
       - Predicting: predicting.md
       - Comparing: comparing.md

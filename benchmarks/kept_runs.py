@@ -46,6 +46,7 @@ class Cell(NamedTuple):
             del used["min_epochs"]
         if (used.get("protocol"), used.get("balance")) == ("published", 0):
             del used["protocol"], used["balance"]
+        used = {k: x for k, x in used.items() if x or k not in ("id_types", "feature_skip", "self_term")}
         if self.model == "rgcn" and config.layout == "hgb":
             del used["layout"]
         text = json.dumps([self.model, self.dataset, used, self.tested], sort_keys=True)

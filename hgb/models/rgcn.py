@@ -63,7 +63,7 @@ class RGCNConfig(SampledTraining):
         "hgb", description="hgb, or paper for a self term and input weights for each relation"
     )
     self_term: Annotated[bool, FOR_NODES] = Field(
-        False, description="add a node's own state, as layout=paper does"
+        False, description="add a node's own state; layout=paper always does"
     )
     penalty: Annotated[float, OnlyFor("link_prediction")] = Field(
         0.01, ge=0, description="weight of the mean squares of embeddings and decoder"
@@ -76,6 +76,9 @@ class RGCNConfig(SampledTraining):
         if self.weights == "block" and self.layout == "paper":
             raise ValueError("layout=paper needs weights=full or weights=basis")
         return self
+
+
+GENERAL = {"self_term": True, "hidden": 64, "dropout": 0.5, "patience": 30}
 
 
 class RelationWeights(nn.Module):
@@ -170,9 +173,7 @@ class RGCN(LayeredEncoder):
     Recipe = LinkPenalty
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        **node_defaults(
-            RGCNConfig, {"self_term": True, "hidden": 64, "dropout": 0.5, "patience": 30}, stop_on="micro_f1"
-        ),
+        **node_defaults(RGCNConfig, GENERAL, stop_on="micro_f1"),
         **link_defaults(
             RGCNConfig,
             {
@@ -222,14 +223,15 @@ class RGCN(LayeredEncoder):
             graph = with_reverse_relations(graph) if config.reverse_edges else graph
             edges, reads = typed_edges(graph), [set(problem.task.embedded_types)]
             for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
-                reads.insert(0, {relation.head for relation in graph.edges if relation.tail in reads[0]})
+                heads = {relation.head for relation in graph.edges if relation.tail in reads[0]}
+                reads.insert(0, heads | reads[0] if config.self_term else heads)
         unused = graph.num_nodes.keys() - reads[0]
         projection = TypeProjection(graph, inputs, init=linear_default, bias=not self.is_paper, unused=unused)
         super().__init__(projection, edges, depth, config)
         self.types_read, types = reads[0], graph.node_types()
         first, last = (np.array([name in reads[at] for name in graph.num_nodes])[types] for at in (0, -2))
         # Without a self term, a node's state reaches the output from some layers only.
-        self.matters = [first & last, *[np.zeros_like(last)] * (depth - 2), last]
+        self.matters = [first & last, *[last & config.self_term] * (depth - 2), last]
         self.width = problem.task.output_width(config.hidden)
         widths = [config.hidden] * config.layers + [self.width]
         self.layers = nn.ModuleList(
