@@ -111,8 +111,9 @@ def _choice(result: Result, run: dict[str, Any]) -> str:
     if alone := portfolio.get("without_graph"):
         first = metrics[0]
         gain = first.sign * (valid[first.name] - alone[first.name])
-        own, added = first.format(alone[first.name]), first.format(gain) if gain > 0 else "nothing"
-        lines.append(
-            f"The nodes' own columns alone give a {first.name} of {own}, so the graph gains {added}."
-        )
+        added = f"the graph gains {first.format(gain)}"
+        if not portfolio["gain_is_clear"]:
+            added = f"{portfolio['validation_size']:,} validation nodes show no clear gain from the graph"
+        own = first.format(alone[first.name])
+        lines.append(f"The nodes' own columns alone give a {first.name} of {own}, so {added}.")
     return "\n".join(lines)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -262,8 +261,9 @@ def write_predictions(
 
 
 def _is_pandas(value: object) -> bool:
-    pandas = sys.modules.get("pandas")  # arrays are scored without importing it
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+    """Without importing pandas, or looking into it while another thread does."""
+    kinds = {(each.__module__.partition(".")[0], each.__name__) for each in type(value).__mro__}
+    return bool(kinds & {("pandas", "DataFrame"), ("pandas", "Series")})
 
 
 def _as_frame(table: Any) -> Any:

@@ -19,7 +19,6 @@ from hgb.models._settings import (
     LINK_SETS,
     NODE_TASKS,
     RANKING,
-    WITH_OWN_FEATURES,
     AttentionDropout,
     Dropout,
     FeatureSkip,
@@ -28,7 +27,6 @@ from hgb.models._settings import (
     MetaPaths,
     Slope,
     link_defaults,
-    node_defaults,
 )
 from hgb.nn import (
     Encoder,
@@ -135,7 +133,7 @@ class HAN(Encoder):
     Config = HANConfig
     tasks = (*NODE_TASKS, "link_prediction")
     task_defaults = {
-        **node_defaults(HANConfig, WITH_OWN_FEATURES, stop_on="loss,micro_f1"),
+        "node_classification if protocol=published": {"stop_on": "loss,micro_f1"},
         # Weight decay would shrink one-hot inputs to nothing.
         **link_defaults(
             HANConfig,

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from hgb import ops
 from hgb.core.config import Training
-from hgb.models._fixed import FixedRows
+from hgb.models._fixed import AS_GIVEN, FixedRows
 from hgb.nn import merged_edges, symmetrically_normalised
 from hgb.nn.memory import INDEX, TRAINED_EDGE, reserve
 from hgb.tasks import NodeClassification, NodeTask, Problem
@@ -28,6 +28,7 @@ class LabelPropagation(FixedRows):
     title = "Label propagation"
     Config = LabelPropagationConfig
     tasks = ("node_classification", "node_regression")
+    task_defaults = {"node_classification": AS_GIVEN["node_classification"]}  # it evens the classes itself
     space = {**FixedRows.space, "steps": (2, 5, 10, 20, 50), "alpha": (0.5, 0.8, 0.9, 0.99)}
 
     def __init__(self, problem: Problem, config: LabelPropagationConfig) -> None:

@@ -78,7 +78,7 @@ def run(
         result = _result(cell, records, seeds, beside())
     else:
         result = _run_into(Path(out), cell, compute, seeds, overwrite, beside)
-    warn_if_weak(result)
+    warn_if_weak(result, cell.setup.data)
     return result
 
 

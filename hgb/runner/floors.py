@@ -7,15 +7,19 @@ import torch
 
 from hgb.core.errors import HGBError
 from hgb.core.result import Result
+from hgb.datasets import Dataset
 from hgb.loading import find_model, floors, too_large
 from hgb.metrics import metric_of
 from hgb.runner.cell import Cell
 from hgb.runner.compute import Compute
 from hgb.runner.presets import official
 from hgb.runner.setup import Setup
+from hgb.tasks import NodeClassification
 from hgb.training.warm_start import cached
 
 log = logging.getLogger(__name__)
+
+FEW_TO_JUDGE = 10
 
 
 def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] | None:
@@ -48,8 +52,13 @@ def unbeaten(result: Result) -> list[str]:
     return found
 
 
-def warn_if_weak(result: Result) -> None:
-    model = result["model"]
+def warn_if_weak(result: Result, data: Dataset) -> None:
+    model, task = result["model"], data.task
+    if isinstance(task, NodeClassification) and not official(data):
+        expected = task.label_matrix(data.labelled.targets).mean(axis=0) * len(data.queries)
+        if 0 < (fewest := expected[rarest := expected.argmin()]) < FEW_TO_JUDGE:
+            name = task.classes[rarest]
+            log.warning("The class %r has about %.0f test items, so these scores are rough.", name, fewest)
     if seeds := [str(each["seed"]) for each in result["runs"] if each.get("constant")]:
         log.warning("%s gives every test item the same answer (seed %s).", model, ", ".join(seeds))
     if names := unbeaten(result):

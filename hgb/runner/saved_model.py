@@ -10,7 +10,7 @@ from torch import Tensor
 from hgb.core.config import Training, resolve
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.graph import Graph
-from hgb.core.spec import ModelSpec, config_class, head_class
+from hgb.core.spec import ModelSpec, config_class, head_class, task_key
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.evaluation.everything import whole_problem
@@ -115,5 +115,12 @@ def load_model(
 
 
 def _config(spec: ModelSpec, data: Dataset, stored: dict[str, Any]) -> Training:
-    kind, earlier = config_class(spec, data.task), head_class(spec, data.task)._before_the_settings
+    """A setting that is newer than the file gets its class's plain default, not the one for the task."""
+    kind, own = config_class(spec, data.task), spec.configs[task_key(spec, data.task) or ""].model_fields
+    earlier = {
+        key: field.get_default(call_default_factory=True)
+        for key, field in own.items()
+        if key not in stored and not field.is_required()
+    }
+    earlier |= head_class(spec, data.task)._before_the_settings
     return resolve(kind, {key: value for key, value in earlier.items() if key in kind.model_fields}, stored)

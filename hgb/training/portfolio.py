@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hgb.core.config import Training, resolve
 from hgb.core.errors import HGBError
@@ -26,6 +28,8 @@ from hgb.training.restore import Saved, UnfitWeightsError, restore
 log = logging.getLogger(__name__)
 
 MOST_MEMBERS = 10  # every subset is tried
+FEW_TO_CHOOSE_ON = 100  # validation nodes, below which the first member stays unless it clearly loses
+RESAMPLES, MOST_RESAMPLED = 200, 20_000
 PASSED_ON = ("features", "id_types")
 
 
@@ -54,7 +58,10 @@ def fit_portfolio(
         graph = problem.graph
         alone = replace(problem, graph=replace(graph, edges={r: e[:, :0] for r, e in graph.edges.items()}))
         if blind := _trained(spec.encoder.own_columns, alone, config, seed, hardware, "without edges")[0]:
-            report["without_graph"] = _chosen(spec, blind, alone, config).validation_scores()
+            without = _chosen(spec, blind, alone, config)
+            report["without_graph"] = without.validation_scores()
+            report["gain_is_clear"] = _is_clearly_better(predictor, without, problem)
+            report["validation_size"] = len(problem.valid)
     history = max((members[name].history for name in predictor.members), key=lambda each: each.epochs)
     chosen = {name: choices_of(*members[name][:2]).model_dump() for name in predictor.members}
     return replace(predictor, report={"portfolio": report, "chosen": chosen}), history
@@ -96,7 +103,7 @@ def rebuilt(trained: Predictor, problem: Problem) -> Head:
     assert trained.spec is not None
     with trained.hardware.seeded(trained.seed):
         if not trained.members:
-            return build(trained.spec, problem, trained.config, trained.hardware)
+            return build(trained.spec, problem, trained.model.config, trained.hardware)
         members = {
             spec.name: replace(trained, model=build(spec, problem, config, trained.hardware))
             for spec, config in _members_of(trained, problem.task)
@@ -166,16 +173,34 @@ def _chosen(spec: ModelSpec, members: dict[str, Member], problem: Problem, confi
     # The loss tells averages apart with far fewer validation nodes than a count of right answers does.
     with _joined(spec, config, predictors, problem).evaluating() as model:
         encoder: Any = model.encoder
+        targets = problem.valid.targets
         answers = {
             name: encoder.answer(each, problem.valid.queries) for name, each in encoder.members.items()
         }
         subsets = (each for size in range(len(members)) for each in combinations(members, size + 1))
-        losses = {
-            each: model.loss(encoder.average([answers[name] for name in each]), problem.valid.targets).item()
-            for each in subsets
-        }
-    chosen = _joined(
-        spec, config, {name: predictors[name] for name in min(losses, key=losses.__getitem__)}, problem
-    )
+        outputs = {each: encoder.average([answers[name] for name in each]) for each in subsets}
+        best = min(outputs, key=lambda each: model.loss(outputs[each], targets).item())
+        if len(targets) < FEW_TO_CHOOSE_ON:
+            first = next(iter(outputs))
+            gains = [
+                (
+                    model.loss(outputs[first][[at]], targets[[at]])
+                    - model.loss(outputs[best][[at]], targets[[at]])
+                ).item()
+                for at in range(len(targets))
+            ]
+            best = best if fmean(gains) > 2 * pstdev(gains) / len(gains) ** 0.5 else first
+    chosen = _joined(spec, config, {name: predictors[name] for name in best}, problem)
     chosen.calibrate()
     return chosen
+
+
+def _is_clearly_better(one: Predictor, other: Predictor, problem: Problem) -> bool:
+    """Whether it leads in the first metric on 97.5% of bootstrap samples of the validation nodes."""
+    task, random = problem.task, np.random.RandomState(0)
+    valid = problem.valid.take(random.permutation(len(problem.valid))[:MOST_RESAMPLED])
+    metric, answers, wins = task.metric(task.metrics[0]), (one(valid.queries), other(valid.queries)), 0
+    for rows in random.randint(len(valid), size=(RESAMPLES, len(valid))):
+        ahead, behind = (task.score(valid.take(rows), each[rows]).get(metric.name, 0) for each in answers)
+        wins += metric.sign * (ahead - behind) > 0
+    return bool(wins >= 0.975 * RESAMPLES)

@@ -98,4 +98,4 @@ def test_models_shows_tasks_settings_and_presets():
     assert "IMDB: layers=5" in CliRunner().invoke(main, ["models", "simple-hgn"]).stdout
     assert "DBLP: neighbours_of=venue:3" in CliRunner().invoke(main, ["models", "hetgnn"]).stdout
     (described,) = json.loads(CliRunner().invoke(main, ["models", "gat", "--json"]).stdout)
-    assert described["tasks"]["node_classification"]["heads"] == 8
+    assert described["tasks"]["node_classification"]["heads"] == 4

@@ -62,7 +62,7 @@ def test_stated_settings_count_on_every_task_and_the_others_keep_the_tasks_defau
 def test_a_default_cannot_be_assigned_since_it_would_reach_the_parent():
     with pytest.raises(hgb.HGBError, match="State it in a subclass"):
         type("Net", (GAT,), {}).Config.lr = 0.5
-    assert defaults("gat")["node_classification"]["lr"] == 5e-4
+    assert defaults("gat")["node_classification"]["lr"] == 0.01
 
 
 def test_a_recipe_adds_to_the_parents_unless_it_is_the_plain_one():
@@ -132,7 +132,7 @@ SLIPS = [
     ({"loss": lambda *_: None}, "`extra_loss` of a `class Recipe"),
     (
         {"Recipe": recipe(optimiser=lambda *_: None)},
-        "Recipe.optimiser`, but hgb uses only least_gain, optimizer",
+        "Recipe.optimiser`, but hgb uses only least_gain, refit, optimizer",
     ),
     ({"Recipe": recipe(loss=lambda *_: None)}, "Recipe.loss`, but hgb uses only .*extra_loss"),
     ({"Recipe": type("Recipe", (), {})}, "not a subclass of hgb.Recipe"),

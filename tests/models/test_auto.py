@@ -53,7 +53,7 @@ def test_it_says_what_it_chose_and_what_the_graph_adds(tmp_path, column, gains):
     assert run["test"]["macro_f1"] > 0.95
     assert list(run["portfolio"]["tried"]) == ["linear", "gbdt", "mlp", "sage", "simple_hgn"]
     assert (run["valid"]["macro_f1"] - run["portfolio"]["without_graph"]["macro_f1"] > 0.3) == gains
-    assert ("the graph gains nothing" in shown) != gains
+    assert ("the graph gains" in shown) == gains != ("no clear gain" in shown)
     assert "floor majority" in shown
     assert run["portfolio"]["chosen"][-1] in shown.partition("Seed 0 chose")[2].splitlines()[0]
 
@@ -117,6 +117,13 @@ def test_it_is_a_row_of_a_table_and_of_a_board(tmp_path):
 def test_a_member_must_be_a_built_in_model_of_the_task(members, cause):
     with pytest.raises(hgb.HGBError, match=cause):
         hgb.run("auto", "demo", settings={"portfolio": members})
+
+
+def test_on_few_validation_nodes_the_first_member_stays_unless_it_clearly_loses():
+    for column, members, chosen in [("sign", "linear,sage", "linear"), ("group", "mlp,linear", "linear")]:
+        hgb.import_dataset(shop({"column": column}, 200), column)
+        (run,) = hgb.run("auto", column, settings={"portfolio": members}, floors=False)["runs"]
+        assert run["portfolio"]["chosen"] == [chosen]
 
 
 def test_a_member_that_cannot_run_is_left_out(monkeypatch):

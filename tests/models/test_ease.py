@@ -30,7 +30,9 @@ def test_both_sides_of_woodbury_give_the_dense_formula(shape, monkeypatch):
     links[3], links[:, 5] = 0, 0
     solution, heads = ease.Solution(sparse.csr_array(links), 2.0), np.array([7, 3, 0, 7, 11])
     assert solution.inverse.shape == (11, 11)
-    np.testing.assert_allclose(solution(heads), dense_scores(links, 2.0)[heads], atol=1e-6)
+    expected = dense_scores(links, 2.0)
+    expected[~links.any(axis=1)] = links.sum(axis=0) / links.any(axis=1).sum()  # these rank by popularity
+    np.testing.assert_allclose(solution(heads), expected[heads], atol=1e-6)
 
 
 def test_each_relation_takes_the_penalty_that_ranks_its_validation_links_well(monkeypatch):

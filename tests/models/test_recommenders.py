@@ -7,7 +7,7 @@ from torch.nn import functional
 
 import hgb
 from hgb.core.problem import Examples
-from hgb.loading import find_model, task_configs
+from hgb.loading import find_model
 from hgb.models import kgnn_ls
 from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, build, fit
@@ -156,7 +156,9 @@ def test_kgnn_ls_propagates_the_other_labels_to_the_held_out_item(problem, layer
 
 def test_simple_hgn_has_hgbs_sizes(problem):
     spec, _ = configured("simple_hgn", ITEMS)
-    head = build(spec, problem, task_configs(spec)[ITEMS](), Hardware.choose()).eval()
+    head = build(
+        spec, problem, configure(spec, hgb.load_dataset("demo-items"), {"loss": "bpr"}), Hardware.choose()
+    ).eval()
     model = head.encoder
     model.Recipe(head).warm_start().load(vectors := torch.randn(problem.graph.total_nodes, 64))
     nodes = np.array([12, 0])

@@ -226,6 +226,6 @@ def test_in_a_browser_users_text_is_text_and_the_page_fits_a_phone(tmp_path, bro
     tab.goto((file := hgb.report(tmp_path, seed=1)).as_uri())
     for part in ("classes", "confusion", "hidden"):
         assert NASTY in tab.inner_text(f"#{part}")
-    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
     assert requests == [file.as_uri()]

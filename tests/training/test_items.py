@@ -99,16 +99,22 @@ def test_pretrained_vectors_are_those_of_mf_and_are_trained_once_for_each_seed(
 ):
     problem = hgb.load_dataset(shop).problem(0)
     own = fitted("mf", problem, hidden=64).model.encoder(np.arange(problem.graph.total_nodes))
-    first = fitted("simple_hgn", problem, epochs=2).model.state_dict()
+    first = fitted("simple_hgn", problem, pretrained=True, epochs=2).model.state_dict()
     torch.testing.assert_close(first["encoder.frozen"], own)
     (file,) = (private_home / "cache/pretrained").glob("*/*.safetensors")
     with monkeypatch.context() as patch:
         patch.setattr(warm_start, "write_tensors", pytest.fail)
-        torch.testing.assert_close(fitted("simple_hgn", problem, epochs=2).model.state_dict(), first)
+        torch.testing.assert_close(
+            fitted("simple_hgn", problem, pretrained=True, epochs=2).model.state_dict(), first
+        )
     file.write_bytes(file.read_bytes()[:100])
-    torch.testing.assert_close(fitted("simple_hgn", problem, epochs=2).model.state_dict(), first)
+    torch.testing.assert_close(
+        fitted("simple_hgn", problem, pretrained=True, epochs=2).model.state_dict(), first
+    )
     for other, seed in [(problem, 1), (hgb.load_dataset(shop).problem(1), 0)]:
-        assert not torch.equal(fitted("simple_hgn", other, seed, epochs=1).model.encoder.frozen, own)
+        assert not torch.equal(
+            fitted("simple_hgn", other, seed, pretrained=True, epochs=1).model.encoder.frozen, own
+        )
 
 
 def test_a_run_goes_to_predict_and_to_the_board(shop, tmp_path):

@@ -66,7 +66,9 @@ def test_a_model_without_transforms_says_so(name, task):
 @pytest.mark.parametrize("form", ["paper", "code"])
 def test_each_part_can_be_switched_off(form):
     def weights(**settings):
-        pipeline = fitted("gat", planted_problem(NODES), epochs=3, ortho_form=form, **settings).model
+        pipeline = fitted(
+            "gat", planted_problem(NODES), layers=2, epochs=3, ortho_form=form, **settings
+        ).model
         return pipeline.encoder.layers[1].weight
 
     off, plain = {"ortho_beta": 1, "ortho_steps": 0, "ortho_penalty": 0}, weights()

@@ -7,12 +7,13 @@ import pytest
 import torch
 
 import hgb
+from hgb.core.space import offered
 from hgb.heads import softmax
 from hgb.heads.softmax import TailSampler
 from hgb.loading import find_model
 from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, build
-from tests.models.cases import CASES, FLOORS, LINKS, SOLVED, configured
+from tests.models.cases import CASES, FLOORS, LINKS, SOLVED, configured, planted_problem
 
 # These draw their neighbours anew at each step, or train no encoder on links. They have tests of their own.
 DRAWING = {"gatne", "magnn", "hetgnn"}
@@ -156,7 +157,7 @@ def test_a_head_whose_loss_scores_pairs_is_not_passed_over():
 def test_every_link_model_ranks_by_default(name):
     config = configure(find_model(name), hgb.load_dataset("demo-links"), {})
     assert (config.loss, config.stop_on, config.min_epochs) == ("softmax", "filtered_mrr", 1)
-    assert set(find_model(name).space["loss"]) == {"softmax", "bce"}
+    assert set(offered(find_model(name).space["loss"], planted_problem(LINKS))) == {"softmax", "bce"}
 
 
 def test_patience_ends_no_run_inside_its_first_epoch():

@@ -17,6 +17,7 @@ from hgb.tuning.search import options_of
 from hgb.tuning.trial import run_trial
 from tests.comparison.running import rows
 from tests.hgb_files import TEST, label_rows, small_files, tsv, write_folder
+from tests.models.cases import ITEMS, LINKS, NODES, PLANTED
 
 EPOCHS = {"epochs": 8}
 FIXED_INPUTS = EPOCHS | {"features": "all"}
@@ -184,9 +185,9 @@ def test_a_search_is_quiet_and_leaves_optunas_verbosity(tmp_path, jobs, caplog, 
 def test_every_model_that_learns_has_a_space_of_valid_settings(name):
     spec, known = find_model(name), set()
     for task, kind in task_configs(spec).items():
-        problem = hgb.load_dataset("demo-links" if task == "link_prediction" else "demo").problem(0)
+        problem = hgb.load_dataset(PLANTED[task if task in (LINKS, ITEMS) else NODES]).problem(0)
         options = options_of(spec.space, problem, kind().model_dump(), ())
-        assert spec.floor or len(options) >= 4
+        assert spec.floor or name == "auto" or len(options) >= 4
         known |= kind.model_fields.keys()
         for key, values in options.items():
             assert all(getattr(resolve(kind, {key: value}), key) == value for value in values)
