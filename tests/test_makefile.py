@@ -42,7 +42,7 @@ def test_make_run_installs_the_pinned_core_once_and_the_tools_come_later(make):
     assert make("run") == (0, [], True)
     assert make("install") == (
         0,
-        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,wandb]", True), (".[dgl]", True)],
+        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb]", True), (".[dgl]", True)],
         False,
     )
 
@@ -56,6 +56,6 @@ def test_only_make_run_does_without_the_pin(make):
     assert make("run", NO_PIN="1") == (0, [(".", False)], True)
     assert make("install", NO_PIN="1") == (
         2,
-        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,wandb]", True)],
+        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb]", True)],
         False,
     )

@@ -95,6 +95,7 @@ def _load(name: str) -> Any:
 
 def _show(dataset: Any, as_json: bool) -> None:
     from hgb.datasets.summary import summarise
+    from hgb.evaluation.sizes import part_sizes
 
     facts = summarise(dataset)
     if as_json:
@@ -104,6 +105,8 @@ def _show(dataset: Any, as_json: bool) -> None:
     if kept := facts.pop("kept_revisions", None):
         advice = f"Kept for saved models. Delete them with: hgb datasets remove {dataset.name} --kept"
         tables.append(f"{advice}\n{_table(kept, disable_numparse=[3], missingval='damaged')}")
+    facts = {"training" if key == "labelled" else key: value for key, value in facts.items()}
+    facts |= part_sizes(dataset)
     rows = [(key.replace("_", " "), _cell(value)) for key, value in facts.items() if value is not None]
     click.echo("\n\n".join([tabulate(rows, tablefmt="plain", disable_numparse=True), *tables]))
 
@@ -153,7 +156,7 @@ def audit(dataset: str, as_json: bool, card: bool, registry_only: bool) -> None:
 
 
 def _cell(value: Any) -> Any:
-    """Lists and mappings of names, as `id name` pairs."""
+    """Lists of names in quotes, since they may be numbers, and mappings as `id name` pairs."""
     if isinstance(value, list):
-        value = dict(enumerate(value))
+        return ", ".join(map(repr, value))
     return ", ".join(f"{i} {name}" for i, name in value.items()) if isinstance(value, dict) else value

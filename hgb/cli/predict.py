@@ -53,7 +53,13 @@ def predict(
 
 
 def _csv(pieces: Iterable[dict[str, Any]]) -> Iterator[str]:
+    import numpy as np
+
+    from hgb.tasks.names import TRAINED
+
     for number, piece in enumerate(pieces):
+        if TRAINED in piece:
+            piece = piece | {TRAINED: np.char.lower(piece[TRAINED].astype(str))}
         if number == 0:
             yield ",".join(map(csv_cell, piece)) + "\n"
         step = max(CELLS_PER_PIECE // len(piece), 1)

@@ -13,7 +13,7 @@ from hgb.cli.options import hardware_options, stdout_kept_clear
 @click.command()
 @click.argument("run_dir", type=click.Path(path_type=Path))
 @click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The new folder."
+    "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder for the model."
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Which of the run's models.")
 @click.option(

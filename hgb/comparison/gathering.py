@@ -147,6 +147,8 @@ class Reader:
 
     def _board(self, folder: Path) -> list[Found]:
         files = board.entry_files(folder)
+        for file in files:
+            refuse_refit(file)
         if not files or any(file.name == RESULT for file in files):
             raise HGBError(
                 f"{folder} is no run, comparison or board. Give the --out folder of each run, or name "

@@ -20,6 +20,7 @@ from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.load import split_for_seed
 from hgb.datasets.revision import ImportedSet
 from hgb.evaluation.jackknife import Shifts, shifts
+from hgb.evaluation.revisions import with_revision_advice
 from hgb.tasks.link_prediction.all_tails import ScoreTails
 from hgb.tasks.names import HGB, OWN
 from hgb.tasks.predictions import PredictionFormat, is_text
@@ -188,6 +189,12 @@ class Evaluator:
         return {} if self.dataset.split is None else {"split": self.dataset.split}
 
     def _read(self, content: Any, file: str, limit: int | None = None) -> tuple["Evaluator", Examples]:
+        try:
+            return self._read_table(content, file, limit)
+        except FileFormatError as fault:
+            raise with_revision_advice(fault, self.dataset, content, file, limit) from None
+
+    def _read_table(self, content: Any, file: str, limit: int | None) -> tuple["Evaluator", Examples]:
         sheet = self._format.open(content, file, self._answers.queries, limit)
         own = Evaluator(self._split_of(sheet)) if self.dataset.splits > 1 else self
         if not (isinstance(own.dataset.cache, ImportedSet) and own._format.may_omit_answers(sheet)):

@@ -1,5 +1,6 @@
 """The base of the heads that answer for one node, or one graph, at a time."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ from hgb.nn import Encoder, FeatureMap
 from hgb.nn.init import zeros
 from hgb.nn.memory import INDEX
 from hgb.tasks import NodeTask
+
+log = logging.getLogger(__name__)
 
 SKIP_PACE = 5  # Adam moves a weight by about lr a step, and a path of one layer would lag behind the others
 NOT_SHOWN = (
@@ -55,6 +58,12 @@ class NodeHead(Head):
         nodes = request.chosen(self.task.target)
         if not request.options:
             nodes = np.setdiff1d(nodes, (self.problem.train + self.problem.valid).queries)
+            if not len(nodes):
+                log.warning(
+                    "There is no row to write, since the model learnt the label of every %s. Give newer "
+                    "tables with --dataset FILE.yaml, or ask for labelled nodes with --all or --id.",
+                    self.task.target,
+                )
         yield {"id": request.ids(self.task.target)[nodes], **self._columns(finite(self(nodes)))}
 
     def _decoded(self, embeddings: Tensor, queries: Array) -> Tensor:

@@ -8,6 +8,7 @@ from sklearn.metrics import multilabel_confusion_matrix
 from hgb.core.graph import Array
 
 MOST_SCORED, MOST_CONFUSED = 50, 20
+LONGEST_HEADING = 12
 OTHER = "(all others)"
 
 
@@ -57,4 +58,6 @@ def confusion(names: tuple[str, ...], truth: Array, predicted: Array) -> dict[st
     shown, position = grouped(names, truth, MOST_CONFUSED)
     counts = np.zeros((len(shown), len(shown)), np.int64)
     np.add.at(counts, (position[truth], position[predicted]), 1)
-    return {"names": shown, "counts": counts.tolist()}
+    # Columns that are numbered could be taken for classes that are named by numbers.
+    by_name = max(map(len, shown)) <= LONGEST_HEADING or any(map(str.isdigit, shown))
+    return {"names": shown, "counts": counts.tolist(), "by_name": by_name}

@@ -21,6 +21,7 @@ from hgb.nn import BlockEncoder
 from hgb.runner.id_lists import GivenId, positions_of
 from hgb.runner.newer_data import Data, naming_the_way_back
 from hgb.runner.reopen import OpenRun, opened
+from hgb.tasks.names import TRAINED
 from hgb.training.fit import Predictor
 from hgb.training.restore import NotInductiveError
 
@@ -97,9 +98,27 @@ def answers(run: str | PathLike[str], embeddings: str | None, **arguments: Any) 
                     raise HGBError(f"A model of {what} answers only its test items, and newer data has none.")
             chosen = partial(_chosen, found, options.get("ids", ()))
             request = Request(found.node_ids, chosen, known, found.data.queries, options, found.absent)
-            yield from (
-                model.export(request) if embeddings is None else [_embeddings(model, embeddings, request)]
-            )
+            if embeddings is not None:
+                yield _embeddings(model, embeddings, request)
+            elif (found.is_refit or found.grown) and not model.task.suggests_links:  # which are all new
+                yield from _with_trained(list(model.export(request)), model, request)
+            else:
+                yield from model.export(request)
+
+
+def _with_trained(pieces: list[Columns], model: Head, request: Request) -> list[Columns]:
+    """Marks the model's own examples, if there are any, since they may be the set's test items by now."""
+    types, queries = model.task.query_types, (model.problem.train + model.problem.valid).queries
+    titles = ["id"] if all("id" in each for each in pieces) else [f"node{at}" for at in range(len(types))]
+    if not all(title in each for each in pieces for title in titles):
+        return pieces
+    nodes = zip(types, queries.reshape(len(queries), -1).T, strict=True)
+    own = set(zip(*(request.ids(node_type)[each] for node_type, each in nodes), strict=True))
+    rows = (zip(*(each[title] for title in titles), strict=True) for each in pieces)
+    marks = [np.fromiter((row in own for row in each), bool) for each in rows]
+    if not any(each.any() for each in marks):
+        return pieces
+    return [piece | {TRAINED: each} for piece, each in zip(pieces, marks, strict=True)]
 
 
 def _best_informed(found: OpenRun) -> tuple[Predictor, Callable[[], Graph]]:

@@ -1,6 +1,7 @@
 """`hgb.refit`: a run's model, trained again on everything, for use and not for scoring."""
 
 import logging
+import shlex
 import time
 from os import PathLike
 from pathlib import Path
@@ -68,13 +69,12 @@ def refit(
         The content of refit.json.
     """
     folder, out = Path(run), Path(out)
-    if dataset is not None and not isinstance(dataset, Dataset) and is_description(dataset):
-        raise HGBError(
-            f"A refit trains on an imported set. First run: hgb datasets import {dataset} --overwrite"
-        )
-    given = dataset if dataset is None or isinstance(dataset, Dataset) else load_dataset(dataset)
     refuse_refit(folder)
     header = saved_model.read_header(saved_model_file(folder, seed))
+    if dataset is not None and not isinstance(dataset, Dataset) and is_description(dataset):
+        arguments = shlex.join([str(dataset), "--name", header.dataset, "--overwrite"])
+        raise HGBError(f"A refit trains on an imported set. First run: hgb datasets import {arguments}")
+    given = dataset if dataset is None or isinstance(dataset, Dataset) else load_dataset(dataset)
     moved = given if given and given.fingerprint == header.dataset_fingerprint else None
     with reopened(folder, seed, moved, model, backend, device) as (earlier, trained), locked(out):
         _require_free(out, earlier, overwrite)

@@ -14,6 +14,7 @@ from hgb.core.graph import Array
 from hgb.core.text import quoted
 
 OWN, HGB = "own_", "hgb_"  # before a column's title, they say how to read it
+TRAINED = "trained"  # the column in which `hgb predict` marks a model's own examples
 _NUMERAL = re.compile(r"\+?(-?)([0-9]+)(?:[.,]([0-9]*))?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -34,6 +35,14 @@ class Source(NamedTuple):
         if self.file is None:
             return HGBError(f"The predictions{'' if row is None else f', row {row}'}: {cause}")
         return FileFormatError(self.file, None if row is None else self.lines[row], cause)
+
+
+class OtherItemsError(FileFormatError):
+    """A table has rows for other items than the test set's."""
+
+    def __init__(self, file: str, line: int | None, finding: str, fix: str = "") -> None:
+        super().__init__(file, line, f"{finding} {fix}".strip())
+        self.finding = finding
 
 
 class NotNamesError(HGBError):

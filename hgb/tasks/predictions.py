@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -9,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hgb.core.errors import HGBError
+from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.escaping import csv_cell, printable
 from hgb.core.graph import Array, Graph
 from hgb.core.pairs import row_numbers
 from hgb.core.problem import Examples
-from hgb.tasks.names import HGB, OWN, Names, NotNamesError, Source, either
+from hgb.tasks.names import HGB, OWN, TRAINED, Names, NotNamesError, OtherItemsError, Source, either
 
 if TYPE_CHECKING:
     from hgb.tasks.table import Sheet
@@ -233,10 +234,13 @@ class PredictionFormat:
 
     def read(self, sheet: "Sheet", listed: Array) -> Examples:
         """Return a table's predictions. `listed` is as for `open`."""
+        marked, seen = sheet.trained_lines(), set[int]()
 
         def reading(own: bool) -> Examples:
             source, given = self.parse(sheet, own)
-            return self._cover(source, given, listed, partial(self.item, own=own), own)
+            covered = self._cover(source, given, listed, partial(self.item, own=own), own)
+            seen.update(marked.intersection(source.lines))  # to raise here would only try the other reading
+            return covered
 
         if self.own_ids is None:
             found = reading(own=False)
@@ -244,6 +248,14 @@ class PredictionFormat:
             found = self._read_discreetly(sheet, reading)
         else:
             found = self.settled(sheet, self.node_columns, "ids", reading)
+        if seen:
+            raise FileFormatError(
+                sheet.file,
+                min(seen),
+                f"the column {TRAINED} marks {len(seen):,} of the test {self.noun}s of {self.title} as "
+                "examples that the model trained or validated on, as after `hgb refit` or a new import. "
+                "Their scores would be too good. Score a run that held them out.",
+            )
         return self._doubted(found)
 
     def settled(
@@ -259,7 +271,12 @@ class PredictionFormat:
         clash = None if self.is_from_predict(sheet) else _clash(sheet, titles[0], what)
         if not sheet.has_title(HGB + titles[0]):
             return either(partial(reading, True), partial(reading, False), _same, clash)
-        numbered = reading(False)
+        try:
+            numbered = reading(False)
+        except OtherItemsError:
+            with suppress(NotNamesError):
+                reading(True)  # its fault names the item by the user's id
+            raise
         try:
             own = reading(True)
         except HGBError as fault:  # as after an import that changed only ids or names
@@ -348,9 +365,12 @@ class PredictionFormat:
         """The rows must give exactly the test items, each once or as often as listed, with one prediction."""
         noun, lister = self.noun, "`hgb datasets queries`" if source.file else "`dataset.queries`"
 
-        def error(row: int | None, cause: str) -> HGBError:
+        def error(row: int | None, cause: str, mismatch: bool = True) -> HGBError:
             twins = "".join({self.names(each).twins() for each in self.id_columns.values() if own})
-            return source.error(row, f"{cause} Give one row for each {noun} that {lister} lists.{twins}")
+            fix = f"Give one row for each {noun} that {lister} lists.{twins}"
+            if source.file and mismatch:
+                return OtherItemsError(source.file, None if row is None else source.lines[row], cause, fix)
+            return source.error(row, f"{cause} {fix}")
 
         numbers = row_numbers(np.concatenate([listed, given.queries]))
         wanted, item_of = np.split(numbers, [len(listed)])
@@ -368,7 +388,7 @@ class PredictionFormat:
             often = "more often than" if (times > allowed)[item_of[row]] else "but not as often as"
             how = " with another prediction" if differs[row] else f", {often} the test set lists it"
             start = f"{noun} {name(given.queries[row])} is repeated from {source.place(first_row[row])}"
-            raise error(row, f"{start}{how}.")
+            raise error(row, f"{start}{how}.", mismatch=False)
 
         if len(missing := listed[np.unique(wanted, return_index=True)[1][times == 0]]):
             shown = ", ".join(map(name, missing[:ITEMS_SHOWN]))

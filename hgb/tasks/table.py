@@ -21,7 +21,7 @@ from hgb.tables.format import Format
 from hgb.tables.header import column_key
 from hgb.tables.numbers import read_numbers
 from hgb.tables.table import Table, open_table
-from hgb.tasks.names import HGB, OWN, Source
+from hgb.tasks.names import HGB, OWN, TRAINED, Source
 
 LINES = Format(header=False, separator="\t", quotes=False)  # HGB's rows, whose names hold unpaired quotes
 BLANK_ROWS = 2**21  # a spreadsheet may save all of its rows
@@ -122,6 +122,13 @@ class Sheet:
     def is_blank(self, title: str) -> bool:
         return title not in self or bool(self.columns[title].blank().all())
 
+    def trained_lines(self) -> set[int]:
+        """The lines of the rows that are marked as the model's own examples."""
+        if TRAINED not in self:
+            return set()
+        rows = zip(self.source.lines, self.texts(TRAINED), strict=True)
+        return {line for line, cell in rows if cell.strip().casefold() not in ("", "false", "no", "0", "0.0")}
+
     def spelled(self, title: str) -> list[str]:
         """The cells of a column of numbers, if they are stored as text."""
         return self.texts(title) if self._column(title).holds_text else []
@@ -206,7 +213,7 @@ def _hgb_rows(table: Table, file: str, titles: tuple[str, ...], most: int) -> Sh
 def _titled(source: Any, file: str, layout: Layout) -> Sheet:
     needed = [*layout.id_columns, layout.answer_columns[0]]
     known = {prefix + title: prefix + title for title in needed for prefix in ("", OWN, HGB)}
-    known |= {title: title for title in layout.answer_columns} | dict(layout.other_columns)
+    known |= {title: title for title in (*layout.answer_columns, TRAINED)} | dict(layout.other_columns)
     table = open_table(source, "predictions", Format(header=True), list(known))
     titles, line = frozenset(map(column_key, table.header)), table.format.header_row
     if not layout.hgb_columns and "rank" not in titles and not {"item", "score"} <= titles:

@@ -1,8 +1,13 @@
 import json
+import re
 import subprocess
 import sys
 
+import pytest
+
+from hgb import import_dataset
 from tests.hgb_files import TEST, link_files, write_folder
+from tests.runner.test_newer_data import members, orders, people, shop
 
 
 def hgb_datasets(*args):
@@ -41,3 +46,18 @@ def test_fetch_reports_each_dataset_and_explains_a_failure(private_home):
     assert done.stdout.startswith("demo (synthetic) is ready")
     assert str(private_home / "manual" / "DBLP.zip") in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("tables", "total", "test"),
+    [
+        (members(people(plan=["1", "2"] * 20)), 40, r"(?s)classes +'1', '2'\n.*\ntest +8 nodes\n"),
+        (shop(orders()), 300, r"\ntest +60 links, and 57 negative pairs\n"),
+        (shop(orders(), task="recommendation"), 300, r"\ntest +60 links of 12 users\n"),
+    ],
+)
+def test_the_printed_parts_add_up_to_the_rows(tables, total, test):
+    import_dataset(tables, "mine")
+    shown = hgb_datasets("info", "mine").stdout
+    assert sum(map(int, re.findall(r"^(?:training|validation|test) +(\d+)", shown, re.MULTILINE))) == total
+    assert re.search(test, shown), shown

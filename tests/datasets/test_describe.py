@@ -156,3 +156,14 @@ def test_train_and_test_files_are_one_table_and_its_split(tmp_path):
     (folder / "test.txt").write_text("".join(facts[150:]))
     _, data = drafted(folder, "data")
     assert {each.name: edges.shape[1] for each, edges in data.graph.edges.items()} == {"_is": 75, "_has": 75}
+
+
+def test_a_table_in_another_encoding_is_named_with_the_flag_that_reads_it(shop, caplog):
+    rows = "".join(f"{at},Café {at % 3},{at * 1.5}\n" for at in range(30))
+    (shop / "cafes.csv").write_text(f"id,town,spend\n{rows}", encoding="cp1252")
+    refusal = describe(shop, "--target", "cafes.spend")
+    assert refusal.exit_code == 1
+    assert "not utf-8 text" in refusal.stderr and "--encoding cp1252" in refusal.stderr
+    assert describe(shop, "--target", "users.segment").exit_code == 0
+    assert "cafes.csv" in caplog.text and "--encoding cp1252" in caplog.text
+    assert describe(shop, "--target", "cafes.spend", "--encoding", "cp1252").exit_code == 0

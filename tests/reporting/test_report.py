@@ -22,6 +22,7 @@ from hgb.tasks import registry
 from hgb.training.fit import Hardware, fit
 from tests.hgb_files import small_files, write_folder
 from tests.models.cases import NODES, configured, planted_problem
+from tests.runner.test_newer_data import members, people
 
 ROOT = Path(__file__).parents[2]
 NASTY = "<img src=x onerror=alert(1)>$\\x$&amp;"
@@ -229,3 +230,13 @@ def test_in_a_browser_users_text_is_text_and_the_page_fits_a_phone(tmp_path, bro
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
     assert requests == [file.as_uri()]
+
+
+@pytest.mark.parametrize(
+    ("names", "headings"),
+    [("01", "01"), (("no", "yes"), ("no", "yes")), (("stays for another year", "leaves"), "12")],
+)
+def test_short_class_names_head_the_confusion_matrix(tmp_path, names, headings):
+    hgb.run("majority", hgb.import_dataset(members(people(plan=[*names] * 20)), "members"), out=tmp_path)
+    page = hgb.report(tmp_path).read_text(encoding="utf-8").partition('<section id="confusion">')[2]
+    assert re.findall(r'<th title="[^"]*">([^<]*)', page.partition("</thead>")[0]) == [*headings]

@@ -138,3 +138,20 @@ def test_a_model_that_takes_no_new_edges_suggests_from_its_training_links(tmp_pa
     found = hgb.predict(tmp_path, top=99)
     assert "from the training links alone" in caplog.text
     assert len(found) == 60 * 24 - len(table)
+
+
+def test_after_an_import_with_more_labels_only_the_runs_revision_scores_its_answers(tmp_path):
+    rows = people(60, plan=["basic", "plus"] * 30, id=[f"{at:03}" for at in range(60)])
+    old = hgb.import_dataset(members(rows.assign(plan=rows["plan"].where(rows.index < 40, ""))), "members")
+    result = hgb.run("majority", "members", out=tmp_path)
+    hgb.import_dataset(members(rows), "members", overwrite=True)
+    evaluator, advice = hgb.Evaluator("members"), f"imported again.*--dataset {old.cache.place}"
+    with pytest.raises(hgb.HGBError, match=rf"(?s)node 0\d\d is not a test node.*{advice}$"):
+        evaluator.evaluate(tmp_path / "members_1.txt")
+    with pytest.raises(hgb.HGBError, match=f"{advice}$"):
+        evaluator.score(default := hgb.predict(tmp_path))
+    with pytest.raises(hgb.HGBError, match=rf"{advice} \(`hgb datasets info"):
+        evaluator.score(default[:1])
+    with pytest.raises(hgb.HGBError, match="trained or validated on"):
+        evaluator.score(hgb.predict(tmp_path, all=True))
+    assert hgb.Evaluator(old.cache.place).score(default) == result["runs"][0]["test"]

@@ -154,3 +154,43 @@ def test_it_never_passes_for_a_run(tmp_path):
     (run / ".hgb.json").unlink()
     assert "is from `hgb refit`" in refused(run)
     assert "is from `hgb refit`" in command("report", run).stderr
+
+
+def test_its_answers_on_its_own_examples_are_marked_and_never_scored(tmp_path, caplog):
+    run, out, file = tmp_path / "run", tmp_path / "models" / "all", tmp_path / "all.csv"
+    data = hgb.import_dataset(members(people()), "members")
+    hgb.run("majority", "members", out=run)
+    out.mkdir(parents=True)
+    (out / "notes.txt").write_text("mine")
+    hgb.refit(run, out)
+    assert (out / "notes.txt").read_text() == "mine"
+    assert "trained" not in hgb.predict(run, all=True)
+    assert predicted(out) == [] and "no row to write" in caplog.text
+    newer = hgb.predict(out, dataset=members(people(41)), all=True)
+    assert list(newer["trained"]) == [True] * 40 + [False]
+
+    command("predict", out, "--all", "--out", file)
+    assert [line.rpartition(",")[2] for line in file.read_text().splitlines()] == ["trained", *["true"] * 40]
+    (board := tmp_path / "board").mkdir()
+    for arguments in [
+        ["evaluate", file],
+        ["table", f"mine={file}", "--out", tmp_path / "table"],
+        ["leaderboard", "add", file, "--board", board, "--name", "mine"],
+    ]:
+        assert "trained or validated on" in command(*arguments, "--dataset", "members").stderr, arguments
+    with pytest.raises(hgb.HGBError, match="trained or validated on"):
+        hgb.Evaluator(data).score(hgb.predict(out, all=True))
+    served = replace(data.prediction_format, hides_ids=True)
+    with pytest.raises(hgb.HGBError, match="trained or validated on"):
+        served.read(served.open(file.read_bytes(), file.name, data.queries), data.queries)
+
+    assert "`hgb refit`" in command("table", out.parent, "--out", tmp_path / "table").stderr
+    advice = command("refit", run, "--out", out, "--dataset", "new.yaml").stderr
+    assert "import new.yaml --name members --overwrite" in advice
+
+
+def test_its_marks_on_other_nodes_than_the_test_ones_do_no_harm(tmp_path):
+    hgb.run("majority", "demo", out=tmp_path / "run")
+    hgb.refit(tmp_path / "run", out := tmp_path / "all")
+    evaluator, whole = hgb.Evaluator("demo"), hgb.predict(out, all=True)
+    assert whole["trained"].any() and evaluator.score(whole) == evaluator.score(hgb.predict(out))

@@ -20,7 +20,7 @@ def draft_description(
     encoding: str | None = None,
 ) -> str:
     """Return commented YAML for the tables in a folder or file, with paths relative to `folder`."""
-    tables, notes = survey(source, encoding)
+    tables, notes = survey(source, encoding, target)
     connect(tables)
     goal = None if target is None else choose_target(tables, target, task)
     require_relation(tables, notes)

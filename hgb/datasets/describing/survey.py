@@ -1,5 +1,6 @@
 """Finding the tables in a folder or file, and reading each whole."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +20,10 @@ from hgb.tables.header import HEADER_WITHIN, column_key, is_number, is_position,
 from hgb.tables.table import Table, open_table, tables_in
 from hgb.tables.workbook import ShownError
 
+log = logging.getLogger(__name__)
+
 MOST_TABLES = 500
+_ENCODING_ADVICE = re.compile(r"encoding under format, as in .*")  # a draft has no format to edit yet
 PARTS = {"train": "train", "valid": "valid", "val": "valid", "dev": "valid", "test": "test"}
 NO_TABLE = re.compile(
     r"^(readme|licen[cs]e)\b|\.(md|rst|ya?ml|toml|py|ipynb|r|sh|pl|sql|pdf|docx?|html?|png|jpe?g)$|-(wal|shm|journal)$",
@@ -27,8 +31,8 @@ NO_TABLE = re.compile(
 )
 
 
-def survey(source: Path, encoding: str | None) -> tuple[list[Surveyed], list[str]]:
-    """The tables, and a note on each that cannot be read."""
+def survey(source: Path, encoding: str | None, target: str | None = None) -> tuple[list[Surveyed], list[str]]:
+    """The tables, and a note on each that cannot be read. That of the `target` must be."""
     settings = {"encoding": encoding} if encoding else {}
     parse(Format, settings)
     if not locate(source)[0].exists():
@@ -42,9 +46,15 @@ def survey(source: Path, encoding: str | None) -> tuple[list[Surveyed], list[str
         try:
             tables.append(_read(name, files, dict(settings)))
         except HGBError as error:
-            notes.append(str(error))
+            notes.append(
+                _ENCODING_ADVICE.sub("encoding, as in --encoding cp1252, utf-16 or gb18030.", str(error))
+            )
+            if target and f"{target}.".casefold().startswith(f"{name}.".casefold()):
+                raise HGBError(f"The target's table cannot be read. {notes[-1]}") from None
     if not tables:
         raise HGBError(" ".join([f"{source} has no table that hgb can read.", *notes[:3]]))
+    for note in notes:
+        log.warning("The draft leaves out a table. %s", note)
     return tables, notes
 
 
