@@ -34,14 +34,14 @@ def movie_lens(**target: str) -> Description:
     }
 
 
-def synthetic(kind: str) -> Description:
+def synthetic(kind: str, seed: int = 0) -> Description:
     """Users with eight numbers, who order items. `kind` says what their label follows.
 
     - `noise`: an interaction of their own numbers. The orders are random.
     - `graph`: the one of four groups of items that they favour. Their numbers are random.
     - `rare`: one of their numbers plus the mean risk of their items, of which the top 2% are positive.
     """
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(seed)
     own, risk = random.normal(size=(USERS, 8)), random.normal(size=ITEMS)
     items = random.randint(ITEMS, size=(USERS, ORDERS_PER_USER))
     blur = 0.3 * random.normal(size=USERS)

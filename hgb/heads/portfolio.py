@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import log
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +31,7 @@ class Portfolio(Encoder):
 
     def __init__(self, problem: Problem, config: Any) -> None:
         super().__init__()
-        self.task: Any = problem.task
+        self.task = cast(Any, problem.task)
         self.width, self.members = self.task.output_width(0), nn.ModuleDict()
         self.first_node = problem.graph.offsets[self.task.target]
 

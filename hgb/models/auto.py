@@ -24,8 +24,9 @@ class AutoConfig(Solving):
 class Auto(Portfolio):
     """The best of a few simple and graph models, or an average of them, chosen on validation.
 
-    Each member trains once with its general defaults. For nodes, the average of the members whose
-    cross-entropy or MAE is lowest on validation answers. For links and items, the one member with the best
+    Each member trains once with its general defaults. For nodes, the first member answers, unless a
+    later one or the best average of members has a clearly lower cross-entropy or MAE on validation.
+    For links and items, the one member with the best
     mean of the validation scores does.
     """
 

@@ -89,7 +89,7 @@ class SimpleHGN(LayeredEncoder):
         **link_defaults(
             SimpleHGNConfig,
             {**_FOR_PAIRS, "patience": 40, "validate_every": 1, "heads": 2, "edge_width": 32},
-            _RANKING,
+            _RANKING | {"l2_norm": False},  # or no tail could be likelier for all heads than another
         ),
         "recommendation": _FOR_PAIRS | _RANKING | {"heads": 2},
         "recommendation if loss=bpr": _HGBS_RECOMMENDER,
@@ -108,6 +108,7 @@ class SimpleHGN(LayeredEncoder):
         "DBLP": {"features": "none"},
         "ACM": {"features": "paper:onehot"},
         "IMDB": {"layers": 5, "slope": 0.1, "lr": 1e-3, "weight_decay": 2e-4},
+        "LastFM": FEATURELESS["LastFM"] | {"l2_norm": True},
         "LastFM if loss=bce": {"layers": 3, "decoder": "dot", "weight_decay": 2e-4, "epochs": 40},
         "amazon if loss=bce": {"batch_size": 1024},
     }

@@ -43,7 +43,6 @@ class OpenRun(NamedTuple):
     data: Dataset  # that the model was trained on
     grown: "GrownGraph | None"  # the newer data, if it is to answer on any
     load: Callable[[Graph | None], Predictor]  # onto a grown graph, or that of its training
-    is_refit: bool
 
     def node_ids(self, node_type: str) -> Array:
         return self.grown.ids[node_type] if self.grown else self.data.node_ids(node_type)
@@ -135,7 +134,7 @@ def opened(
         if header.own_task and header.own_code is None:
             _require_same_inputs(folder, header, "--dataset", named=bool(dataset))
         spec = _own_spec(folder, header, model)
-        yield OpenRun(data, grown, partial(saved_model.load_model, file, data, hardware, spec), header.refit)
+        yield OpenRun(data, grown, partial(saved_model.load_model, file, data, hardware, spec))
 
 
 def _with_latest_import(folder: Path, header: Header) -> tuple[Dataset, "GrownGraph | None"]:

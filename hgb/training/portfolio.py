@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from hgb.training.restore import Saved, UnfitWeightsError, restore
 log = logging.getLogger(__name__)
 
 MOST_MEMBERS = 10  # every subset is tried
-FEW_TO_CHOOSE_ON = 100  # validation nodes, below which the first member stays unless it clearly loses
+GROUPS = 500  # of validation nodes, whose losses give a standard error
 RESAMPLES, MOST_RESAMPLED = 200, 20_000
 PASSED_ON = ("features", "id_types")
 
@@ -53,7 +53,7 @@ def fit_portfolio(
         raise HGBError(f"No model of the portfolio can run. {' '.join(left_out.values())}")
     predictor = _chosen(spec, members, problem, config)
     tried = {name: {"valid": each.valid, "seconds": each.seconds} for name, each in members.items()}
-    report = {"chosen": list(predictor.members), "tried": tried, "left_out": left_out}
+    report: dict[str, Any] = {"chosen": list(predictor.members), "tried": tried, "left_out": left_out}
     if isinstance(problem.task, NodeTask):
         graph = problem.graph
         alone = replace(problem, graph=replace(graph, edges={r: e[:, :0] for r, e in graph.edges.items()}))
@@ -178,18 +178,20 @@ def _chosen(spec: ModelSpec, members: dict[str, Member], problem: Problem, confi
             name: encoder.answer(each, problem.valid.queries) for name, each in encoder.members.items()
         }
         subsets = (each for size in range(len(members)) for each in combinations(members, size + 1))
-        outputs = {each: encoder.average([answers[name] for name in each]) for each in subsets}
-        best = min(outputs, key=lambda each: model.loss(outputs[each], targets).item())
-        if len(targets) < FEW_TO_CHOOSE_ON:
-            first = next(iter(outputs))
-            gains = [
-                (
-                    model.loss(outputs[first][[at]], targets[[at]])
-                    - model.loss(outputs[best][[at]], targets[[at]])
-                ).item()
-                for at in range(len(targets))
-            ]
-            best = best if fmean(gains) > 2 * pstdev(gains) / len(gains) ** 0.5 else first
+        outputs: dict[tuple[str, ...], Any] = {
+            each: encoder.average([answers[name] for name in each]) for each in subsets
+        }
+        groups = np.array_split(np.arange(len(targets)), min(len(targets), GROUPS))
+        lowest = min(outputs, key=lambda each: model.loss(outputs[each], targets).item())
+        losses = {
+            each: np.array([model.loss(outputs[each][rows], targets[rows]).item() for rows in groups])
+            for each in [*list(outputs)[: len(members)], lowest]
+        }
+    # The lowest of so many losses is often luck, so a simpler choice stays until another clearly beats it.
+    best, *others = losses
+    for each in others:
+        gains = losses[best] - losses[each]
+        best = each if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else best
     chosen = _joined(spec, config, {name: predictors[name] for name in best}, problem)
     chosen.calibrate()
     return chosen

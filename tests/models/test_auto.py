@@ -119,7 +119,7 @@ def test_a_member_must_be_a_built_in_model_of_the_task(members, cause):
         hgb.run("auto", "demo", settings={"portfolio": members})
 
 
-def test_on_few_validation_nodes_the_first_member_stays_unless_it_clearly_loses():
+def test_the_first_member_stays_unless_it_clearly_loses():
     for column, members, chosen in [("sign", "linear,sage", "linear"), ("group", "mlp,linear", "linear")]:
         hgb.import_dataset(shop({"column": column}, 200), column)
         (run,) = hgb.run("auto", column, settings={"portfolio": members}, floors=False)["runs"]

@@ -164,7 +164,8 @@ def test_its_answers_on_its_own_examples_are_marked_and_never_scored(tmp_path, c
     (out / "notes.txt").write_text("mine")
     hgb.refit(run, out)
     assert (out / "notes.txt").read_text() == "mine"
-    assert "trained" not in hgb.predict(run, all=True)
+    assert "trained" not in hgb.predict(run)
+    assert 0 < hgb.predict(run, all=True)["trained"].mean() < 1
     assert predicted(out) == [] and "no row to write" in caplog.text
     newer = hgb.predict(out, dataset=members(people(41)), all=True)
     assert list(newer["trained"]) == [True] * 40 + [False]
