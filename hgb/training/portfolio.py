@@ -188,10 +188,10 @@ def _chosen(spec: ModelSpec, members: dict[str, Member], problem: Problem, confi
             for each in [*list(outputs)[: len(members)], lowest]
         }
     # The lowest of so many losses is often luck, so a simpler choice stays until another clearly beats it.
-    best, *others = losses
-    for each in others:
-        gains = losses[best] - losses[each]
-        best = each if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else best
+    best = next(iter(losses))
+    for candidate, own in losses.items():
+        gains = losses[best] - own
+        best = candidate if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else best
     chosen = _joined(spec, config, {name: predictors[name] for name in best}, problem)
     chosen.calibrate()
     return chosen
