@@ -1,7 +1,9 @@
 """Every test runs with a private cache and a mirror, so none can reach a dataset's real address."""
 
+import gc
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,17 +16,33 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection in a test goes through all that has been imported
+
+
 def skip_or_fail(reason):
     """CI sets HGB_TEST_EVERYTHING, so that a test cannot go missing there unnoticed."""
     (pytest.fail if os.environ.get("HGB_TEST_EVERYTHING") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def private_home(tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("home")
+def private_home(homes, monkeypatch):
+    # Not `mktemp`, which lists all earlier folders to number the next.
+    home, mirror = (Path(tempfile.mkdtemp(prefix=name, dir=homes)) for name in ("home", "empty_mirror"))
     monkeypatch.setenv("HGB_HOME", str(home))
-    monkeypatch.setenv("HGB_MIRROR", str(tmp_path_factory.mktemp("empty_mirror")))
+    monkeypatch.setenv("HGB_MIRROR", str(mirror))
     return home
+
+
+@pytest.fixture(autouse=True)
+def no_wait_for_the_disk(monkeypatch):
+    """It takes milliseconds for each file, and only a loss of power would show the difference."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture(scope="session")
@@ -87,7 +105,11 @@ def browser():
 
 @pytest.fixture
 def jobs(monkeypatch):
-    """Runs the workers' jobs in this process, which spares their start. It lists the jobs that ran."""
+    """Runs the workers' jobs in this process, which spares their start. It lists the jobs that ran.
+
+    The plot of costs is not drawn, since it takes longer than a small comparison's training.
+    """
+    from hgb.comparison import publishing
     from hgb.runner import compute
     from hgb.workers.jobs import answer
 
@@ -99,4 +121,5 @@ def jobs(monkeypatch):
 
     workers = SimpleNamespace(slots=1, perform=perform, close=lambda: None)
     monkeypatch.setattr(compute, "LocalWorkers", lambda *_: workers)
+    monkeypatch.setitem(publishing.FILES, "cost.png", lambda table: b"quicker than a plot")
     return requests

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 
 import hgb
 from hgb.cli import main
-from hgb.comparison import publishing
 from tests.hgb_files import write_folder
 from tests.test_faults import untimed
 
@@ -60,7 +59,6 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage(kind, tmp_path, monkeypatch, jobs):
     lines, pattern = KINDS[kind]
-    monkeypatch.setitem(publishing.FILES, "cost.png", lambda table: b"quicker than a plot")
     monkeypatch.setenv("HGB_HOME", str((work := tmp_path / "work") / "home"))
     write_folder(work / "shop")
     monkeypatch.chdir(work)

@@ -21,7 +21,6 @@ from click.testing import CliRunner
 
 import hgb
 from hgb.cli import main
-from hgb.comparison import publishing
 from hgb.core.outputs import listed, settled, verified
 from hgb.training import checkpoint
 from tests.hgb_files import small_files, write_folder
@@ -180,7 +179,9 @@ def test_a_fault_at_every_write(name, tmp_path, monkeypatch, jobs):
     before, line, state = COMMANDS[name]
     monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "MOST_SHARE", float("inf"))
-    monkeypatch.setitem(publishing.FILES, "cost.png", lambda table: b"quicker than a plot")
+    # Each command runs hundreds of times. All floors write alike, and a calibration writes nothing.
+    monkeypatch.setattr("hgb.runner.floors.floors", lambda task: ["majority"])
+    monkeypatch.setattr("hgb.heads.classes.fit_temperature", lambda task, logits, *_: (1.0, 0 * logits[0]))
     monkeypatch.setenv("HGB_HOME", str((work := tmp_path / "work") / "home"))
     write_folder(work / "shop"), write_folder(work / "tags", small_files(multi_label=True))
     monkeypatch.chdir(work)

@@ -57,7 +57,7 @@ import numba, torch
 numba.set_num_threads(2), torch.set_num_threads(1)
 hgb.run("gat", "demo", **QUICK)
 hgb.load_model("run")
-hgb.tune(MODEL, "demo", "table", trials=1, **QUICK)
+hgb.tune(MODEL, "demo", "table", trials=1, workers=1, **QUICK)
 hgb.compare([MODEL], ["demo"], "table", seeds=1, floors=False, presets=True, **QUICK)
 hgb.testing.check_model(MODEL, skip=["gradients", "repeatable", "awkward"])
 try:

@@ -237,4 +237,5 @@ def _is_users(code: FunctionType | type) -> bool:
     if isinstance(code, type):
         return any(isinstance(each, FunctionType) and _is_users(each) for each in vars(code).values())
     package = str(code.__globals__.get("__name__")).partition(".")[0]
-    return package not in ("hgb", *sys.stdlib_module_names) and not is_library(code.__code__.co_filename)
+    is_known = package == "hgb" or package in sys.stdlib_module_names
+    return not is_known and not is_library(code.__code__.co_filename)

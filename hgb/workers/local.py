@@ -6,6 +6,7 @@ caller's script again, which breaks any that has no `__main__` guard. Where a fo
 launcher spawns each process, which then warms itself up before its job starts the clock.
 """
 
+import gc
 import io
 import logging
 import multiprocessing
@@ -124,7 +125,10 @@ def _launch() -> None:
     try:
         warm_up: bytes | None = caller.recv_bytes()
         if warm_up and method == "fork":
+            gc.disable()  # the imports make many objects and little garbage
             pickle.loads(warm_up)()
+            gc.freeze()  # or a worker that collects would copy every page of them
+            gc.enable()
             warm_up = None
         while True:
             ours, theirs = context.Pipe(duplex=False)

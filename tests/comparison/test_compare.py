@@ -81,7 +81,7 @@ def test_on_several_splits_each_seed_has_its_own_and_tuning_needs_one(tmp_path, 
 def test_a_file_says_what_flags_say_and_flags_override_it(tmp_path, jobs):
     (tmp_path / "plan.yaml").write_text(
         "models:\n- gcn+ortho\n- {model: gcn, name: wide, settings: {hidden: 96, ortho: on}}\n- mlp\n"
-        "datasets: demo-links\nseeds: 9\nfloors: no\nsettings: {epochs: 2}\n"
+        "datasets: demo-links\nseeds: 9\nfloors: no\nsettings: {epochs: 2, features: none}\n"
     )
     done = CliRunner().invoke(
         main, ["compare", f"{tmp_path}/plan.yaml", "--seeds", "1", "--out", f"{tmp_path}/a"]
@@ -89,7 +89,7 @@ def test_a_file_says_what_flags_say_and_flags_override_it(tmp_path, jobs):
     assert done.exit_code == 0, done.output
     table = json.loads((tmp_path / "a/table.json").read_text())
     assert done.stdout.startswith((tmp_path / "a/table.txt").read_text())
-    assert rows(table)["wide"]["settings"] == {"epochs": 2, "hidden": 96, "ortho": True}
+    assert rows(table)["wide"]["settings"] == {"epochs": 2, "features": "none", "hidden": 96, "ortho": True}
     assert rows(table)["gcn+ortho"]["seeds"] == [0]
     assert rows(table)["mlp"]["status"] == "other task"
 
@@ -143,7 +143,8 @@ def test_what_goes_wrong_after_training_fails_only_its_cell(tmp_path, jobs):
     (tmp_path / "odd.py").write_text(
         "from tests.own_models import Table\nclass Odd(Table):\n def report(self): return {'a': 1j}\n"
     )
-    found = rows(hgb.compare([f"{tmp_path}/odd.py:Odd", "gcn"], ["demo"], tmp_path / "out", **QUICK))
+    models = [f"{tmp_path}/odd.py:Odd", "gcn"]
+    found = rows(hgb.compare(models, ["demo"], tmp_path / "out", presets=True, **QUICK))
     assert (found["Odd"]["status"], found["gcn"]["status"]) == ("crashed", "ok")
 
 
@@ -157,7 +158,7 @@ def test_a_users_own_table_is_not_replaced(tmp_path, jobs):
 def test_a_cell_names_the_commit_that_trained_each_seed(tmp_path, jobs, monkeypatch):
     for seeds, commit in [(1, "old"), (2, "new")]:
         monkeypatch.setattr("hgb.runner.cell.commit", lambda commit=commit: commit)
-        hgb.compare(["gcn"], ["demo"], tmp_path, seeds=seeds, settings={"epochs": 2}, floors=False)
+        hgb.compare(["gcn"], ["demo"], tmp_path, presets=True, **QUICK | {"seeds": seeds})
     result = json.loads((tmp_path / "demo/gcn/result.json").read_text())
     assert result["provenance"]["commit"] == "old"
     assert [run.get("provenance") for run in result["runs"]] == [None, {"commit": "new"}]

@@ -8,7 +8,7 @@ import pytest
 
 import hgb
 
-QUICK = {"settings": {"epochs": 2}}
+QUICK = {"settings": {"epochs": 2, "features": "all"}}
 
 
 @pytest.fixture(autouse=True)
@@ -49,9 +49,10 @@ def test_the_files_of_tune_outlast_every_comparison():
 
 
 def test_its_own_search_does_not_outlast_its_result():
-    compare(trials=1)
+    choosing_inputs = {"settings": {"epochs": 2}}
+    compare(trials=1, **choosing_inputs)
     assert Path("out/demo/gcn/best.yaml").exists()
-    compare()
+    compare(**choosing_inputs)
     assert not Path("out/demo/gcn/best.yaml").exists()
 
 

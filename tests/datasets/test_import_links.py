@@ -70,7 +70,7 @@ def test_every_recommender_runs_on_imported_orders(model):
     import_dataset(shop("recommendation", SPLITS[-1]), "shop")
     settings = {} if model in ("popularity", "ease") else {"epochs": 1}
     settings |= {"pretrained": False} if model in ("simple_hgn", "kgat") else {}
-    result = hgb.run(model, "shop", settings=settings, backend="torch")
+    result = hgb.run(model, "shop", settings=settings, backend="torch", floors=False)
     assert 0.2 < result["metrics"]["recall@20"]["mean"] < 1
 
 

@@ -89,7 +89,7 @@ def test_a_task_of_ones_own_goes_from_import_to_the_board(tmp_path):
     )
     assert result["metrics"]["accuracy"]["mean"] > 0.8  # chance is a third
     assert command("predict", "run").startswith("node0,node1,prediction\n")
-    short = ["--trials", "2", "--epochs", "5", "--features", "all", "--out", "table"]
+    short = ["--trials", "2", "--epochs", "5", "--features", "all", "--workers", "1", "--out", "table"]
     assert "macro_f1" in command("tune", "--model", "gcn", *data, *short)
     command("compare", "--models", f"gcn,{CONTRASTIVE}", "--datasets", "opinions", "--seeds", "1", *short)
     assert command("leaderboard", "add", "run", "table").count("Added") == 3

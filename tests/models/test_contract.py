@@ -1,5 +1,7 @@
 """What every model must do, on every task that it declares."""
 
+from functools import cache
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -61,10 +63,15 @@ def test_every_parameter_gets_a_gradient(name, task):
     assert list(without_gradient(candidate(name, task))[1]) == []
 
 
+@cache
+def reference(name, task):
+    loss, gradients = loss_and_gradients(name, task, "torch", plan="full")
+    return loss.detach(), gradients
+
+
 @pytest.mark.parametrize(("name", "task"), TRAINED)
 def test_back_ends_and_plans_agree(name, task, backend):
-    reference = loss_and_gradients(name, task, "torch", plan="full")
-    torch.testing.assert_close(loss_and_gradients(name, task, backend), reference)
+    torch.testing.assert_close(loss_and_gradients(name, task, backend), reference(name, task))
 
 
 class RepeatedSums(TorchDispatchMode):
@@ -88,10 +95,15 @@ def test_gradients_add_up_in_a_fixed_order(name, task):
     assert sums.count == 1
 
 
+@cache
+def planted_scores(name, task, device, **settings):
+    """Many models meet the same floor."""
+    return fitted(name, planted_problem(task), 0, device, **settings).validation_scores()
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in FLOORS])
 def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
-    problem = planted_problem(task)
     floor, metric = {
         NODES: ("mlp", "micro_f1"),
         VALUES: ("mlp", "mae"),
@@ -107,9 +119,7 @@ def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
         settings |= {"features": "none"}  # the users' own features are noise
     if name == "hgt":
         settings |= {"hidden": 64, "heads": 8, "epochs": 100}  # narrower, it stays on its first plateau
-    model_score, floor_score = (
-        fitted(each, problem, 0, device, **settings).validation_scores() for each in (name, floor)
-    )
+    model_score, floor_score = (planted_scores(each, task, device, **settings) for each in (name, floor))
     if task == VALUES:
         assert model_score[metric] < 0.7 * floor_score[metric]
     else:

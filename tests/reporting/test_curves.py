@@ -35,8 +35,8 @@ def test_a_figure_that_comes_and_goes_stays_in_line():
 
 def test_run_and_compare_store_the_same_and_a_reused_seed_keeps_them(tmp_path, jobs):
     shop, run, cell = write_folder(tmp_path / "shop"), tmp_path / "run", tmp_path / "table/shop/gcn"
-    hgb.run("gcn", shop, settings=SETTINGS, out=run, threads=1)
-    result = hgb.run("gcn", shop, settings=SETTINGS, out=run, threads=1, seeds=2)
+    hgb.run("gcn", shop, settings=SETTINGS, out=run, threads=1, floors=False)
+    result = hgb.run("gcn", shop, settings=SETTINGS, out=run, threads=1, seeds=2, floors=False)
     for _ in range(2):
         shutil.rmtree(cell, ignore_errors=True)
         hgb.compare(["gcn"], [shop], tmp_path / "table", seeds=2, settings=SETTINGS, floors=False, threads=1)

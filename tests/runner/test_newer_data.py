@@ -59,7 +59,7 @@ def suits(users, items):
 def test_a_later_import_and_its_tables_give_the_old_answers_and_the_new_nodes(tmp_path, caplog, model):
     caplog.set_level("INFO", "hgb")
     trained = hgb.import_dataset(members(people()), "members")
-    hgb.run(model, "members", settings=QUICK if model == "sage" else {}, out=tmp_path)
+    hgb.run(model, "members", settings=QUICK if model == "sage" else {}, out=tmp_path, floors=False)
     before, later = hgb.predict(tmp_path), members(people(42).iloc[::-1])
     by_tables = hgb.predict(tmp_path, dataset=later)
     assert list(by_tables["id"]) == [*before["id"], "p40", "p41"]

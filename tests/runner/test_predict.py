@@ -64,7 +64,7 @@ def edit_header(file, **changes):
 def test_the_classes_are_those_that_the_run_was_scored_on(tmp_path, monkeypatch, multi_label):
     monkeypatch.setattr(import_module("hgb.cli.predict"), "CELLS_PER_PIECE", 10)
     data = hgb.load_dataset(shop := write_folder(tmp_path / "shop", small_files(multi_label)))
-    hgb.run("gcn", shop, seeds=2, settings=QUICK, out=tmp_path / "run")
+    hgb.run("gcn", shop, seeds=2, settings=QUICK, out=tmp_path / "run", floors=False)
     for seed in (0, 1):
         rows = predicted(tmp_path / "run", "--seed", seed)
         lines = [
@@ -226,7 +226,7 @@ def test_a_new_process_answers_under_an_imported_sets_own_names(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     Path("club").mkdir()  # the name wins over a folder
     import_club({"node": "person", "column": "team"})
-    hgb.run("gcn", "club", settings=QUICK, out="club")
+    hgb.run("gcn", "club", settings=QUICK, out="club", floors=False)
     command = [sys.executable, "-m", "hgb", "predict", "."]
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     text = subprocess.run(command, cwd="club", env=ascii_only, capture_output=True, check=True).stdout
@@ -246,7 +246,7 @@ def test_a_new_process_answers_under_an_imported_sets_own_names(tmp_path, monkey
 
 def test_new_links_of_an_imported_set_are_those_that_its_tables_lack(tmp_path):
     data, pairs = import_club({"relation": "reads"})
-    hgb.run("gcn", data, settings=QUICK, out=tmp_path)
+    hgb.run("gcn", data, settings=QUICK, out=tmp_path, floors=False)
     assert data.graph.edges["person", "reads", "book"].shape[1] < len(pairs)  # the others are test links
     rows = predicted(tmp_path, "--top", 99)
     every = {(person, book) for person, _ in pairs for _, book in pairs}

@@ -140,7 +140,7 @@ def test_an_imported_sets_own_test_items_are_not_recommended(shop, tmp_path):
 def test_a_hosted_sets_download_trains_to_the_same_lists(shop, tmp_path):
     (tmp_path / "shop.npz").write_bytes(public_file(hgb.load_dataset(shop)))
     for name, data in [("open", shop), ("hidden", tmp_path / "shop.npz")]:
-        hgb.run("mf", data, settings=QUICK, out=tmp_path / name)
+        hgb.run("mf", data, settings=QUICK, out=tmp_path / name, floors=False)
     assert (tmp_path / "open/shop_1.txt").read_text() == (tmp_path / "hidden/shop_1.txt").read_text()
 
 

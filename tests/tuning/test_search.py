@@ -95,6 +95,7 @@ def test_compare_reuses_the_trials_and_records_the_budget(tmp_path, jobs):
 
 def test_the_command_names_the_file_of_the_best_settings(tmp_path, jobs):
     flags = ["--model", "gcn", "--ortho", "--dataset", "demo", "--epochs", "2", "--trials", "1"]
+    flags += ["--features", "all"]
     done = CliRunner().invoke(main, ["tune", *flags, "--out", str(tmp_path)], catch_exceptions=False)
     (best,) = tmp_path.rglob("best.yaml")
     assert f"Saved the best settings in {best}\n" in done.stdout
@@ -103,7 +104,7 @@ def test_the_command_names_the_file_of_the_best_settings(tmp_path, jobs):
 def test_a_larger_budget_continues_the_search(tmp_path, jobs):
     def search(out, budget):
         before = len(jobs)
-        found = hgb.tune("gcn", "demo", tmp_path / out, trials=budget, settings=FIXED_INPUTS)
+        found = hgb.tune("gcn", "demo", tmp_path / out, trials=budget, settings=FIXED_INPUTS | {"hidden": 4})
         return [(trial["settings"], trial.get("score")) for trial in found["trials"]], len(jobs) - before
 
     (short, _), (long, added), (afresh, whole) = search("a", 6), search("a", 9), search("b", 9)
@@ -176,7 +177,7 @@ def test_a_failed_trial_does_not_count_as_the_lowest_error(tmp_path, jobs, monke
 def test_a_search_is_quiet_and_leaves_optunas_verbosity(tmp_path, jobs, caplog, monkeypatch):
     before = optuna.logging.get_verbosity()
     monkeypatch.setattr(optuna.logging.get_logger("optuna"), "handlers", [caplog.handler])
-    hgb.tune("gcn", "demo", tmp_path, trials=2, settings=EPOCHS)
+    hgb.tune("gcn", "demo", tmp_path, trials=2, settings=FIXED_INPUTS)
     assert optuna.logging.get_verbosity() == before == optuna.logging.INFO
     assert not [record for record in caplog.records if record.name.startswith("optuna")]
 
