@@ -10,10 +10,12 @@ from pathlib import Path
 import nbformat
 import pytest
 import torch
+from click.testing import CliRunner
 from nbclient import NotebookClient
 from torch import nn
 
 import hgb
+from hgb.cli import main
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -65,32 +67,29 @@ def test_the_guides_models_keep_the_contract():
         hgb.testing.check_model(names[name], settings={"hidden": 8})
 
 
-def test_a_task_of_ones_own_goes_from_import_to_the_board(tmp_path):
-    task = EXAMPLES / "edge_classes.py"
+def test_a_task_of_ones_own_goes_from_import_to_the_board(tmp_path, monkeypatch, jobs):
+    task = str(EXAMPLES / "edge_classes.py")
+    monkeypatch.chdir(tmp_path)
 
     def command(*words):
+        monkeypatch.setattr(hgb.tasks.registry, "_registered", dict(hgb.tasks.BUILT_IN))
+        done = CliRunner().invoke(main, ["--plugin", task, *words], catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        return done.stdout
+
+    def in_a_new_process(*words):
         line = [sys.executable, "-m", "hgb", "--plugin", task, *words]
-        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(line, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
     subprocess.run([sys.executable, task], check=True)
     data = ["--dataset", "opinions"]
-    result = json.loads(
-        command(
-            "run",
-            "--model",
-            "simple_hgn",
-            *data,
-            "--out",
-            "run",
-            "--json",
-        )
-    )
+    result = json.loads(command("run", "--model", "simple_hgn", *data, "--out", "run", "--json"))
     assert result["metrics"]["accuracy"]["mean"] > 0.8  # chance is a third
-    assert command("predict", "run").startswith("node0,node1,prediction\n")
+    assert in_a_new_process("predict", "run").startswith("node0,node1,prediction\n")
     short = ["--trials", "2", "--epochs", "5", "--features", "all", "--workers", "1", "--out", "table"]
-    assert "macro_f1" in command("tune", "--model", "gcn", *data, *short)
+    assert "macro_f1" in in_a_new_process("tune", "--model", "gcn", *data, *short)
     command("compare", "--models", f"gcn,{CONTRASTIVE}", "--datasets", "opinions", "--seeds", "1", *short)
     assert command("leaderboard", "add", "run", "table").count("Added") == 3
     assert "All 3 entries match" in command("leaderboard", "verify")
