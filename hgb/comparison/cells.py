@@ -245,7 +245,7 @@ def _cells(
     def cells_of(entrant: Entrant) -> Iterator[Cell | Outcome]:
         spec, source = open_model(entrant.model)
         try:
-            require_task(spec, data.task)
+            require_task(spec, data.task, data.graph)
         except HGBError as error:
             yield Outcome(entrant.name or spec.name, status=OTHER_TASK, error=str(error))
             return
@@ -268,7 +268,7 @@ def _cells(
         raise HGBError(f"None of these models can run on {data.name}. {getattr(cells[0], 'error', '')}")
     _refuse_repeats([each.name for each in cells if isinstance(each, Cell)], "model", "Give each a `name`.")
     listed = {canonical(slug(each.name)) for each in cells}
-    wanted = [name for name in floors(data.task) if comparison.floors and name not in listed]
+    wanted = [name for name in floors(data.task, data.graph) if comparison.floors and name not in listed]
     return cells + [_floor(name, data, data_path, compute) for name in wanted]
 
 

@@ -136,10 +136,10 @@ class BlockTraining(Training):
 class SampledTraining(BlockTraining):
     """For a model that can also train on sampled neighbours."""
 
-    plan: Literal["pruned", "full", "sampled"] = Field(  # type: ignore[assignment]
-        "pruned", description="a step's exact receptive field (pruned), the full graph, or sampled neighbours"
+    plan: Literal["pruned", "full", "sampled", "past"] = Field(  # type: ignore[assignment]
+        "pruned", description="the exact receptive field (pruned), full, sampled, or each example's past"
     )
-    fanout: int = Field(10, ge=1, le=10**6, description="edges drawn for each node, if plan=sampled")
+    fanout: int = Field(10, ge=1, le=10**6, description="edges for each node, if plan is sampled or past")
 
     @model_validator(mode="before")
     @classmethod
@@ -149,6 +149,12 @@ class SampledTraining(BlockTraining):
         # A check passes over the whole graph, which is too much after every few steps.
         batch_size = cls.model_fields["batch_size"].default or SAMPLED_BATCH_SIZE
         return {"batch_size": batch_size, "validate_every": 0, **given}
+
+
+def at_times(config: type[Training]) -> dict[str, Any]:
+    """What a model of layers needs, and trains well with, where each example has a past of its own."""
+    values = {"plan": "past", "fanout": 16, "batch_size": 256, "epochs": 30, "patience": 5, "lr": 2e-3}
+    return values if issubclass(config, SampledTraining) else {}
 
 
 def hides_links(config: Training) -> bool:

@@ -18,10 +18,15 @@ _ZEROS_WIDTH = 10  # HGB's. It sets the scale at which the projection's bias sta
 def feature_inputs(graph: Graph, choice: str) -> dict[str, str]:
     """What each type feeds the model under a choice such as `author,paper:zeros`: given, onehot or zeros."""
     kept, substitute = _parse(choice.strip(), list(graph.num_nodes))
-    return {
+    inputs = {
         node_type: substitute if node_type not in kept else "onehot" if given is None else "given"
         for node_type, given in graph.features.items()
     }
+    if timeline := graph.timeline:
+        # The nodes that come after the training could never learn a vector of their own.
+        inputs |= {name: "zeros" for name in timeline.nodes if inputs[name] == "onehot"}
+        inputs[timeline.example] = "given" if inputs[timeline.subject] == "given" else "zeros"
+    return inputs
 
 
 def select_features(graph: Graph, choice: str) -> Graph:
@@ -33,6 +38,8 @@ def select_features(graph: Graph, choice: str) -> Graph:
             features[node_type] = sparse.csr_array(
                 (graph.num_nodes[node_type], _ZEROS_WIDTH), dtype=np.float32
             )
+        elif graph.timeline and node_type == graph.timeline.example:
+            features[node_type] = features[graph.timeline.subject][graph.timeline.subjects]  # type: ignore[index]
     return replace(graph, features=features)
 
 

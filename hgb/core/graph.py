@@ -1,7 +1,7 @@
 """The heterogeneous graph, as NumPy and SciPy arrays."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from hgb.core.timeline import ALWAYS, Timeline
 
 Array: TypeAlias = NDArray[Any]
 Features: TypeAlias = Array | sparse.csr_array | None
@@ -44,6 +46,7 @@ class Graph:
         edges: Each relation's heads and tails.
         features: Each node type's features, as a NumPy array or a SciPy CSR array. `None` stands for
             one-hot features.
+        timeline: The times of the rows and of the examples, if the labels are split by time.
 
     Shapes:
         edges: int64 `[2, edges]` per relation, with the heads in the first row.
@@ -53,6 +56,7 @@ class Graph:
     num_nodes: Mapping[str, int]
     edges: Mapping[Relation, Array]  # int64 [2, edges]: heads, then tails
     features: Mapping[str, Features]  # float32 [nodes, width]; None stands for one-hot
+    timeline: Timeline | None = field(default=None, kw_only=True)
 
     @cached_property
     def offsets(self) -> dict[str, int]:
@@ -101,6 +105,25 @@ class Graph:
         """
         heads, tails = self.edges[relation]
         return heads + self.offsets[relation.head], tails + self.offsets[relation.tail]
+
+    def node_times(self, node_type: str) -> Array:
+        """Return when each node of a type came to be, float64 `[nodes]`. Without a time, that is -inf.
+
+        Args:
+            node_type: A key of `num_nodes`.
+        """
+        times = self.timeline.nodes if self.timeline else {}
+        return times[node_type] if node_type in times else np.full(self.num_nodes[node_type], ALWAYS)
+
+    def edge_times(self, relation: Relation) -> Array:
+        """Return from when each edge and both its ends exist, float64 `[edges]`. Without a time, that is -inf.
+
+        Args:
+            relation: A key of `edges`.
+        """
+        (heads, tails), own = self.edges[relation], self.timeline.edges if self.timeline else {}
+        ends = np.maximum(self.node_times(relation.head)[heads], self.node_times(relation.tail)[tails])
+        return np.maximum(ends, own[relation]) if relation in own and len(ends) else ends
 
     def without(self, links: Array) -> "Graph":
         """Leave out every edge between the two nodes of a link, in either direction and of any relation.

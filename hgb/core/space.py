@@ -17,6 +17,7 @@ def feature_choices(problem: Problem) -> list[str]:
     """HGB's four ways to feed a model, less those that come to the same on this graph."""
     graph = problem.graph
     targets = ",".join(each for each in graph.num_nodes if each in problem.task.embedded_types)
+    targets = graph.timeline.subject if graph.timeline else targets
     distinct: dict[tuple[str, ...], str] = {}
     for choice in ("all", "none", f"{targets}:onehot", f"{targets}:zeros"):
         inputs = tuple(feature_inputs(graph, choice).values())

@@ -27,7 +27,7 @@ class Portfolio(Encoder):
     """
 
     own_columns: ClassVar[Sequence[str]] = ()
-    emits_logits = inductive = True
+    emits_logits = inductive = keeps_time = True
 
     def __init__(self, problem: Problem, config: Any) -> None:
         super().__init__()

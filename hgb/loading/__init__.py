@@ -84,8 +84,15 @@ def open_model(model: Model) -> tuple[ModelSpec, ModelSource]:
     return spec, source
 
 
-def floors(task: Task) -> list[str]:
-    return [spec.name for spec in _built_in_specs() if spec.floor and task_key(spec, task)]
+def floors(task: Task, graph: Graph | None = None) -> list[str]:
+    return [name for name, spec in _able(task, graph).items() if spec.floor]
+
+
+def suits_the_times(spec: ModelSpec, graph: Graph | None) -> bool:
+    """Whether it keeps to each example's past, or where there are no times, does without them."""
+    if graph is not None and graph.timeline:
+        return spec.encoder is None or spec.encoder.keeps_time  # a function's encoder is asked when built
+    return not getattr(spec.encoder, "needs_time", False)
 
 
 def too_large(spec: ModelSpec, task: Task, graph: Graph, labelled: int) -> str | None:
@@ -94,13 +101,29 @@ def too_large(spec: ModelSpec, task: Task, graph: Graph, labelled: int) -> str |
     return check(task, graph, labelled) if check else None
 
 
-def require_task(spec: ModelSpec, task: Task) -> None:
+def require_task(spec: ModelSpec, task: Task, graph: Graph | None = None) -> None:
     if not task_key(spec, task):
-        able = [each.name for each in _built_in_specs() if task_key(each, task)]
         raise HGBError(
             f"{spec.name} does {' and '.join(spec.configs)}, but this dataset's task is {task.name}. "
-            f"Models that do {task.name}: {', '.join(able)}."
+            f"Models that do {task.name}: {', '.join(_able(task, graph))}."
         )
+    if graph is not None and not suits_the_times(spec, graph):
+        raise time_refusal(spec.name, task, graph)
+
+
+def time_refusal(name: str, task: Task, graph: Graph) -> HGBError:
+    if graph.timeline is None:
+        return HGBError(f"{name} needs examples at a time, which labels that are split by time give.")
+    return HGBError(
+        f"This set is split by time, and {name} cannot keep to each example's past, so it would see the "
+        f"future. These can: {', '.join(_able(task, graph))}, and your own on hgb.nn.LayeredEncoder."
+    )
+
+
+def _able(task: Task, graph: Graph | None) -> dict[str, ModelSpec]:
+    return {
+        each.name: each for each in _built_in_specs() if task_key(each, task) and suits_the_times(each, graph)
+    }
 
 
 def _built_in(name: str) -> ModelSource:

@@ -5,6 +5,7 @@ A subclass is a model of its own, which inherits the tasks, settings, presets, s
 
 from hgb.models.auto import Auto
 from hgb.models.common_neighbours import CommonNeighbours
+from hgb.models.earlier_labels import EarlierLabels
 from hgb.models.ease import EASE
 from hgb.models.gat import GAT
 from hgb.models.gatne import GATNE
@@ -63,6 +64,7 @@ __all__ = [
     "SAGE",
     "Auto",
     "CommonNeighbours",
+    "EarlierLabels",
     "GraphUNet",
     "HINormer",
     "HetGNN",

@@ -28,6 +28,7 @@ class NeighbourhoodConfig(Solving):
 class Block(NamedTuple):
     kind: str
     path: MetaPath = ()
+    latest: tuple[int, ...] = ()  # on a timeline, how many edges each step takes
 
 
 class Neighbourhoods(Arrays):
@@ -57,14 +58,18 @@ class Neighbourhoods(Arrays):
         self._parts: dict[tuple[str, str], Any] = {}
         given = {name: rows for name, rows in graph.features.items() if rows is not None}
         self._places = dict(zip(given, _runs([rows.shape[1] for rows in given.values()]), strict=True))
-        self._is_number = {name: _is_number(rows) for name, rows in given.items()}
+        self._is_number = {name: _is_number(self._fitting_rows(name)) for name in given}
         self._plan(config)
+
+    def fitting_nodes(self) -> Array:
+        """The nodes whose rows, without their labels, a model may fit on."""
+        return np.arange(self.graph.num_nodes[self.target])
 
     def fit(self, nodes: Array, most: int | None = None) -> None:
         """Keep the columns that these nodes have, and of each block at most the `most` commonest."""
-        scalings = [_scaling(self.graph.features[name], mask) for name, mask in self._is_number.items()]
+        scalings = [_scaling(self._fitting_rows(name), mask) for name, mask in self._is_number.items()]
         is_number, centre, factor = np.hstack([np.zeros((3, 0), np.float32), *scalings])
-        layout = [[KINDS.index(k), *map(self.relations.index, p), -1, -1][:3] for k, p in self.planned]
+        layout = list(map(self._stored, self.planned))
         self.store(layout=np.array(layout), is_number=is_number > 0, centre=centre, factor=factor)
         columns = []
         for at, block in enumerate(self.planned):
@@ -77,8 +82,7 @@ class Neighbourhoods(Arrays):
 
     def blocks(self) -> list[tuple[Block, slice]]:
         """The stored blocks, each with its columns in `matrix`."""
-        layout = self["layout"].tolist()
-        blocks = [Block(KINDS[k], tuple(self.relations[r] for r in path if r >= 0)) for k, *path in layout]
+        blocks = list(map(self._block, self["layout"].tolist()))
         return list(
             zip(blocks, _runs(np.bincount(self["columns"][:, 0], minlength=len(blocks))), strict=True)
         )
@@ -104,14 +108,23 @@ class Neighbourhoods(Arrays):
     def held_bytes(self) -> int:
         """What stays beside the graph: each step's matrix, and the sparse features split in two."""
         steps = sum(8 * each.nnz + 4 * each.shape[0] for each in self._steps.values())
-        ends = {self._end(path) for kind, path in self.planned if kind in (NUMBERS, WORDS)}
+        ends = {self._end(path) for kind, path, _ in self.planned if kind in (NUMBERS, WORDS)}
         given = [self.graph.features[each] for each in ends]
         return steps + sum(8 * each.nnz for each in given if isinstance(each, sparse.csr_array))
 
     def report(self) -> dict[str, Any]:
-        skipped = [f"{kind} of {describe(self.schema, path)}" for kind, path in self._skipped]
+        skipped = [f"{kind} of {describe(self.schema, path)}" for kind, path, _ in self._skipped]
         facts = {"blocks": len(self["layout"]), "columns": len(self["columns"])}
         return facts | {"skipped_blocks": skipped, "skipped_paths": self._skipped_paths}
+
+    def _fitting_rows(self, node_type: str) -> Any:
+        return self.graph.features[node_type]
+
+    def _stored(self, block: Block) -> list[int]:
+        return [KINDS.index(block.kind), *map(self.relations.index, block.path), -1, -1][:3]
+
+    def _block(self, stored: list[int]) -> Block:
+        return Block(KINDS[stored[0]], tuple(self.relations[each] for each in stored[1:] if each >= 0))
 
     def _plan(self, config: NeighbourhoodConfig) -> None:
         offered = [Block(DEGREES)]
@@ -170,14 +183,22 @@ class Neighbourhoods(Arrays):
     def _row_sizes(self) -> Array:
         return sum(self._sizes(block) for block, _ in self.blocks())  # type: ignore[return-value]
 
-    def _rows(self, block: Block, nodes: Array) -> sparse.csr_array:
-        if block.kind == DEGREES:
-            return self._degrees[nodes]
+    def _walks(self, block: Block, nodes: Array) -> sparse.csr_array:
+        """`[nodes, ends]`: the chance of each end."""
         count = self.graph.num_nodes[self.target]
         ends = np.ones(len(nodes), np.float32), nodes, np.arange(len(nodes) + 1)
         walks = _compact(sparse.csr_array(ends, shape=(len(nodes), count)))
         for relation in block.path:
             walks = walks @ self._step(relation)
+        return walks
+
+    def _degree_rows(self, nodes: Array) -> sparse.csr_array:
+        return self._degrees[nodes]
+
+    def _rows(self, block: Block, nodes: Array) -> sparse.csr_array:
+        if block.kind == DEGREES:
+            return self._degree_rows(nodes)
+        walks = self._walks(block, nodes)
         if block.kind == IDS:
             return _unit_rows(walks)
         end = self._end(block.path)

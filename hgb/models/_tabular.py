@@ -11,6 +11,7 @@ from torch import Tensor
 from hgb.core.graph import Array
 from hgb.core.space import SHARED, Space
 from hgb.heads.calibration import prior_logits
+from hgb.models._histories import Histories
 from hgb.models._neighbourhoods import Neighbourhoods
 from hgb.models._solved import AUTO, Solver
 from hgb.nn import Encoder
@@ -48,7 +49,7 @@ class Tabular(Encoder):
         "entries": (256, 1024, 4096),
     }
     emits_logits = True
-    inductive = True
+    inductive = keeps_time = True
     row_width: int  # the numbers that `scores` holds for each row
 
     def __init__(self, problem: Problem, config: Any) -> None:
@@ -56,7 +57,8 @@ class Tabular(Encoder):
         assert isinstance(problem.task, NodeTask)
         self.config, self.width = config, problem.task.output_width(0)
         self.first_node = problem.graph.offsets[problem.task.target]
-        self.inputs = Neighbourhoods(problem.graph, problem.task.target, config)
+        graph, target = problem.graph, problem.task.target
+        self.inputs = Histories(problem, config) if graph.timeline else Neighbourhoods(graph, target, config)
         self.register_buffer("offset", torch.zeros(self.width))  # of classes with nothing to learn
         self.chosen: Chosen = {}
 

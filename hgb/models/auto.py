@@ -16,7 +16,8 @@ FOR_PAIRS = {"portfolio": "ease,popularity,sage,simple_hgn"}
 
 class AutoConfig(Solving):
     portfolio: Listed = Field(
-        "linear,gbdt,mlp,sage,simple_hgn", description="the built-in models to try, between commas"
+        "linear,gbdt,mlp,sage,simple_hgn,earlier_labels",
+        description="the built-in models to try, between commas",
     )
     id_types: IdTypes = ""
 

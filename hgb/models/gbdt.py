@@ -76,7 +76,7 @@ class GBDT(Tabular):
         import sklearn.ensemble  # noqa: F401 (slow to import, and `run_threads` must find its libraries)
 
         with run_threads():
-            self._find_components(problem.graph.num_nodes[self.inputs.target])
+            self._find_components(self.inputs.fitting_nodes())
             train, valid = (self._table(each.queries) for each in (problem.train, problem.valid))
             if given:
                 loss, rounds = given["loss"], given["rounds"]
@@ -115,7 +115,7 @@ class GBDT(Tabular):
         rounds = dict(zip(("best_epoch", "epochs"), self.rounds, strict=True))
         return super().report() | rounds | {"parameters": len(self.forest["value"])}
 
-    def _find_components(self, nodes: int) -> None:
+    def _find_components(self, nodes: Array) -> None:
         from sklearn.utils.extmath import randomized_svd
 
         sample = (random := run_random()).permutation(nodes)[:SAMPLE]

@@ -91,7 +91,7 @@ class Linear(Tabular):
         penalties = PENALTIES if self.config.penalty == AUTO else [self.config.penalty]
         is_id, is_degree = (
             np.concatenate(
-                [np.full(own.stop - own.start, kind == wanted) for (kind, _), own in self.inputs.blocks()]
+                [np.full(own.stop - own.start, kind == wanted) for (kind, *_), own in self.inputs.blocks()]
             )
             for wanted in (IDS, DEGREES)
         )

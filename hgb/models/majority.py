@@ -15,6 +15,7 @@ class Majority(FixedRows):
 
     tasks = ("node_classification", "graph_classification")
     task_defaults = AS_GIVEN
+    keeps_time = True
 
     def __init__(self, problem: Problem, config: Training) -> None:
         assert isinstance(problem.task, NodeClassification)

@@ -14,6 +14,7 @@ class Median(FixedRows):
     """
 
     tasks = ("node_regression",)
+    keeps_time = True
 
     def __init__(self, problem: Problem, config: Training) -> None:
         super().__init__(torch.zeros(problem.graph.total_nodes, 1))  # the head centres on the median

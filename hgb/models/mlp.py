@@ -25,7 +25,7 @@ class MLP(Encoder):
 
     Config = MLPConfig
     tasks = ("node_classification", "node_regression")
-    floor = True
+    floor = keeps_time = True
     inductive = True
     space = {"features": (), "layers": (1, 2, 3), "hidden": (32, 64, 128), "dropout": DROPOUTS}
 

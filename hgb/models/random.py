@@ -16,6 +16,7 @@ class Random(FixedRows):
     """
 
     tasks = tuple(BUILT_IN)
+    keeps_time = True
     beside_runs = False  # the other floors say more
     inductive = False  # its rows are drawn by position
     task_defaults = AS_GIVEN

@@ -6,6 +6,7 @@ import numpy as np
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
+from hgb.core.timeline import ALWAYS
 from hgb.nn.memory import INDEX, STORED_EDGE, reserve
 from hgb.ops.block import NODE_INDEX, Block
 from hgb.walks.relations import adjacency, two_way
@@ -17,6 +18,7 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
     Each ordered pair of nodes keeps one edge. The last relation k that stores the pair gives it type k;
     failing that a self loop has type R; failing that the first relation k that stores its reverse gives
     R + 1 + k. With `parallel`, the pair keeps an edge for each relation of the first rule that applies.
+    On a graph with a timeline every edge is kept, with its time.
 
     Args:
         graph: A graph with R relations.
@@ -26,6 +28,9 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
         A block from all nodes to all nodes, by global id.
     """
     count, total = len(graph.edges), graph.total_nodes
+    if graph.timeline:
+        both = with_self_loops(with_inverses(typed_edges(graph)))
+        return replace(both, types=np.r_[:count, count + 1 : 2 * count + 1, count][both.types])
     kinds, relations = 2 * count + 1, list(graph.edges)
     if total * total * kinds >= 2**63:
         raise HGBError(f"{total:,} nodes in {count:,} relations are too many to number their pairs.")
@@ -76,14 +81,17 @@ def typed_edges(graph: Graph) -> Block:
     """
     edges = _count_edges(graph)
     reserve(STORED_EDGE * edges, 10 * INDEX * edges)  # three columns twice, and a sort
-    columns = [np.zeros((3, 0), np.int64)]
+    columns, times = [np.zeros((3, 0), np.int64)], None
+    if graph.timeline:
+        times = np.concatenate([np.zeros(0), *map(graph.edge_times, graph.edges)])
     for kind, relation in enumerate(graph.edges):
-        heads, tails = np.stack(adjacency(graph, relation).nonzero()).astype(np.int64)
+        pairs = graph.edges[relation] if graph.timeline else adjacency(graph, relation).nonzero()
+        heads, tails = np.stack(pairs).astype(np.int64)
         first_head, first_tail = graph.offsets[relation.head], graph.offsets[relation.tail]
         columns.append(np.stack([heads + first_head, tails + first_tail, np.full_like(heads, kind)]))
     sources, destinations, types = np.concatenate(columns, axis=1)
     return Block.from_edges(
-        sources, destinations, types, (graph.total_nodes, graph.total_nodes, len(graph.edges))
+        sources, destinations, types, (graph.total_nodes, graph.total_nodes, len(graph.edges)), times
     )
 
 
@@ -108,6 +116,7 @@ def with_inverses(edges: Block) -> Block:
         np.concatenate([edges.destinations, edges.sources]),
         np.concatenate([edges.types, edges.types + edges.num_types]),
         (count, count, 2 * edges.num_types),
+        None if edges.times is None else np.tile(edges.times, 2),
     )
 
 
@@ -123,6 +132,7 @@ def with_self_loops(edges: Block) -> Block:
         np.concatenate([edges.destinations, loops]),
         np.concatenate([edges.types, np.full(count, edges.num_types)]),
         (count, count, edges.num_types + 1),
+        None if edges.times is None else np.append(edges.times, np.full(count, ALWAYS)),
     )
 
 

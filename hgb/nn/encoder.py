@@ -66,6 +66,8 @@ class Encoder(nn.Module):
         emits_logits: True if a node task's rows are already its outputs, so that no linear layer follows.
             Their width is then `task.output_width(...)`.
         plans_each_step: True if every training step needs a `step_plan` of its own.
+        keeps_time: True if, on a graph with a timeline, an example's row reads nothing after its time. Any
+            other model refuses such a graph.
         types_read: The node types whose features the model uses, if not all. The result records it.
         uses_labels: Whether training labels are its input, which the result records. By default that is
             whether it reads `problem.train.targets`.
@@ -87,6 +89,7 @@ class Encoder(nn.Module):
     width: int
     emits_logits = False
     plans_each_step = False
+    keeps_time = False
     types_read: Collection[str] | None = None
     uses_labels: bool | None = None
     inductive = False

@@ -5,6 +5,7 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from hgb import ops
@@ -13,6 +14,7 @@ from hgb.core.config import SampledTraining, Training, hides_links
 from hgb.core.graph import Array
 from hgb.nn.encoder import BlockEncoder
 from hgb.nn.memory import FLOAT
+from hgb.nn.past import Past
 from hgb.nn.projection import TypeProjection
 from hgb.nn.seeding import step_random
 from hgb.nn.trace import is_tracing
@@ -20,6 +22,7 @@ from hgb.ops.plan import needed_nodes, receptive_field
 from hgb.ops.sampling import Sampler
 
 FLOATS_PER_CHUNK = 2**26
+EXAMPLES_PER_CHUNK = 256
 
 
 class Sweep(NamedTuple):
@@ -29,8 +32,14 @@ class Sweep(NamedTuple):
     needed: list[Array]  # the sorted ids of each layer's sources, and then of the last one's destinations
 
 
+class AsOf(NamedTuple):
+    """The plan for examples at a time. Their pasts are gathered for a few of them at once."""
+
+    nodes: Array
+
+
 class LayeredEncoder(BlockEncoder):
-    """An encoder that writes one layer's step, and gets the plans `pruned`, `full` and `sampled`.
+    """An encoder that writes one layer's step, and gets the plans `pruned`, `full`, `sampled` and `past`.
 
     A subclass writes `layer` and sets `width`. By default the output is the last layer's, and
     `layer_output` and `readout` change that. Its `Config` subclasses `LayeredEncoder.Config`.
@@ -43,13 +52,17 @@ class LayeredEncoder(BlockEncoder):
     """
 
     Config: ClassVar[type[Training]] = SampledTraining
+    keeps_time = True
 
     def __init__(
         self, projection: TypeProjection, edges: ops.Block, depth: int, config: SampledTraining
     ) -> None:
         self.sampler = Sampler(edges, config.fanout) if config.plan == "sampled" else None
         super().__init__(projection, self.sampler.edges if self.sampler else edges, depth, config)
-        self.plans_each_step = self.sampler is not None
+        self.past = (
+            Past(projection, edges, config) if projection.graph.timeline or config.plan == "past" else None
+        )
+        self.plans_each_step = self.sampler is not None or self.past is not None
 
     def layer(
         self, index: int, block: ops.Block, h: Tensor, nodes: Array, edge_state: Tensor | None
@@ -85,12 +98,16 @@ class LayeredEncoder(BlockEncoder):
         """
         return parts[0]
 
-    def plan(self, nodes: Array) -> ops.Plan | Sweep:
+    def plan(self, nodes: Array) -> ops.Plan | Sweep | AsOf:
+        if self.past is not None:
+            return AsOf(nodes)
         if self.sampler is None:
             return super().plan(nodes)
         return Sweep(nodes, needed_nodes(self.edges, nodes, self.depth))
 
     def step_plan(self, nodes: Array, links: Array | None) -> ops.Plan | Sweep:
+        if self.past is not None:
+            return self.past.plan(nodes, self.depth)
         if self.sampler is None:
             return super().step_plan(nodes, links)
         return self.sampler.plan(
@@ -98,9 +115,12 @@ class LayeredEncoder(BlockEncoder):
         )
 
     def _step_sizes(self, nodes: Array) -> list[tuple[int, int]]:
-        if self.sampler is None:
+        if self.past is not None:
+            blocks = self.past.plan(nodes, self.depth).blocks
+        elif self.sampler is not None:
+            blocks = self.sampler.plan(nodes, self.depth, np.random.RandomState(0)).blocks
+        else:
             return super()._step_sizes(nodes)
-        blocks = self.sampler.plan(nodes, self.depth, np.random.RandomState(0)).blocks
         return [(block.num_sources, block.num_edges) for block in blocks]
 
     def step_bytes(self, nodes: Array) -> int:
@@ -109,16 +129,23 @@ class LayeredEncoder(BlockEncoder):
         return max(super().step_bytes(nodes), sweep if self.sampler else 0)
 
     def _with_inputs(self, layers: int) -> int:
-        return layers if self.sampler else super()._with_inputs(layers)
+        return layers if self.sampler or self.past else super()._with_inputs(layers)
 
     def inputs(self, plan: ops.Plan, dropout: float = 0.0) -> Tensor:
+        if self.past is not None:
+            return self.past(self.projection, plan)
         return self.projection.rows(plan.inputs) if self.sampler else super().inputs(plan, dropout)
 
-    def forward(self, plan: ops.Plan | Sweep) -> Tensor:
+    def forward(self, plan: ops.Plan | Sweep | AsOf) -> Tensor:
+        if isinstance(plan, AsOf):
+            return self._by_pasts(plan.nodes, self._layers)
         if isinstance(plan, Sweep):
             if not is_tracing():
                 return self._swept(plan)
             plan = receptive_field(self.edges, plan.nodes, self.depth)  # a trace wants whole layers
+        return self._layers(plan)
+
+    def _layers(self, plan: ops.Plan) -> Tensor:
         h, edge_state = self.inputs(plan), None
         parts = self._parts(0, h, plan.pick)
         for index, block in enumerate(plan.blocks):
@@ -127,9 +154,18 @@ class LayeredEncoder(BlockEncoder):
         return self.readout(parts)
 
     def last_hidden_states(self, nodes: Array) -> Tensor:
+        if self.past is not None:
+            return self._by_pasts(nodes, self._before_the_last)
         if (found := super().last_hidden_states(nodes)) is not None:
             return found
-        plan = receptive_field(self.edges, nodes, self.depth)  # what the last layer gets
+        return self._before_the_last(receptive_field(self.edges, nodes, self.depth))
+
+    def _by_pasts(self, nodes: Array, compute: Callable[[ops.Plan], Tensor]) -> Tensor:
+        assert self.past is not None
+        pieces = np.split(nodes, range(EXAMPLES_PER_CHUNK, len(nodes), EXAMPLES_PER_CHUNK))
+        return torch.cat([compute(self.past.plan(each, self.depth)) for each in pieces])
+
+    def _before_the_last(self, plan: ops.Plan) -> Tensor:
         h, edge_state = self.inputs(plan), None
         for index, block in enumerate(plan.blocks[:-1]):
             h, edge_state = self.layer(index, block, h, plan.inputs, edge_state)

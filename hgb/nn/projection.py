@@ -160,7 +160,7 @@ class TypeProjection(nn.Module):
         super().__init__()
         self.width, self.firsts = width, list(graph.offsets.values())
         self._one_hot = [name not in unused and graph.features[name] is None for name in graph.num_nodes]
-        self._types = list(graph.num_nodes)
+        self.graph, self._types = graph, list(graph.num_nodes)
         self.maps = nn.ModuleList(
             Zeros(count, width)
             if node_type in unused

@@ -61,11 +61,12 @@ class Block:
         weights: A fixed number per edge, which `neighbour_sum` and `propagate` use by default.
         by_degrees: Whether each weight is one over the root of its two ends' degrees. A training step that
             hides links then computes the weights again.
+        times: From when each edge exists, on a graph with a timeline.
 
     Shapes:
         starts: `[destinations + 1]`, kept as uint64.
         sources, types: `[edges]`, kept as uint32.
-        weights: `[edges]`.
+        weights, times: `[edges]`.
     """
 
     starts: Array
@@ -75,6 +76,7 @@ class Block:
     num_types: int
     weights: Array | None = None  # a fixed number per edge, for layers that use one
     by_degrees: bool = False
+    times: Array | None = None
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # back ends' caches
 
     def __post_init__(self) -> None:
@@ -83,7 +85,12 @@ class Block:
 
     @classmethod
     def from_edges(
-        cls, sources: Array, destinations: Array, types: Array, shape: tuple[int, int, int]
+        cls,
+        sources: Array,
+        destinations: Array,
+        types: Array,
+        shape: tuple[int, int, int],
+        times: Array | None = None,
     ) -> "Block":
         """Build a block from a list of edges in any order.
 
@@ -92,13 +99,15 @@ class Block:
             destinations: Each edge's destination, `[edges]`.
             types: Each edge's type, `[edges]`.
             shape: The numbers of sources, destinations and edge types.
+            times: On a graph with a timeline, each edge's time, as `graph.edge_times` gives it.
 
         Returns:
             A block without weights. Its edges are sorted by destination, and otherwise keep their order.
         """
         num_sources, num_destinations, num_types = shape
         rows = Groups.of(destinations, num_destinations)
-        return cls(rows.starts, sources[rows.order], types[rows.order], num_sources, num_types)
+        times = None if times is None else times[rows.order]
+        return cls(rows.starts, sources[rows.order], types[rows.order], num_sources, num_types, times=times)
 
     @classmethod
     def from_matrix(cls, matrix: sparse.csr_array) -> "Block":

@@ -27,7 +27,7 @@ def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] 
     data, found = setup.data, {}
     if official(data) or setup.spec.floor:
         return None
-    for spec in map(find_model, floors(data.task)):
+    for spec in map(find_model, floors(data.task, data.graph)):
         try:
             if not getattr(spec.encoder, "beside_runs", True):
                 continue

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal, get_origin
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from hgb.core.config import Training, resolve
+from hgb.core.config import Training, at_times, resolve
 from hgb.core.graph import Graph, Relation
 from hgb.core.names import canonical, find_name, require_name
 from hgb.core.spec import ModelSpec, conditional_defaults, config_class, preset_key
@@ -80,7 +80,11 @@ def official(data: Dataset) -> DatasetSpec | None:
 
 
 def _protocol(kind: type[Training], data: Dataset) -> Preset:
-    values = AS_PUBLISHED if official(data) else {"id_types": ",".join(_types_with_ids(data))}
+    values = {"id_types": ",".join(_types_with_ids(data))}
+    if data.graph.timeline:  # no paper has settings for these
+        values |= at_times(kind)
+    elif official(data):
+        values = AS_PUBLISHED
     return {key: value for key, value in values.items() if key in kind.model_fields}
 
 
@@ -90,7 +94,8 @@ def _types_with_ids(data: Dataset) -> list[str]:
     The nodes that have the labels are left out, since a vector of their own could only memorise those.
     """
     task, graph = data.task, data.graph
-    labelled = () if task.edges_of(data.labelled.take(np.arange(1))) else task.embedded_types
+    labelled: Collection[str] = () if task.edges_of(data.labelled.take(np.arange(1))) else task.embedded_types
+    labelled = [*labelled, *(graph.timeline.nodes if graph.timeline else ())]  # the later ones never train
     ends = Counter[str]()
     for relation, edges in graph.edges.items():
         ends.update({relation.head: edges.shape[1], relation.tail: edges.shape[1]})

@@ -85,7 +85,7 @@ class Setup:
 
 def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Training:
     """The model's defaults, changed by its preset for the dataset and then by `settings`."""
-    require_task(spec, data.task)
+    require_task(spec, data.task, data.graph)
     kind, preset = config_class(spec, data.task), usual_values(spec, data, settings)
     config, plain = resolve(kind, preset, settings), resolve(kind, preset)
     feature_inputs(data.graph, config.features)  # fails now, before anything is written

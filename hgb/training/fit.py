@@ -18,7 +18,7 @@ from hgb.core.out_of_memory import advising_on_memory
 from hgb.core.problem import Examples, Problem
 from hgb.core.spec import ModelSpec, config_class, head_class
 from hgb.heads import Head
-from hgb.loading import find_source, load_spec, require_task
+from hgb.loading import find_source, load_spec, model_names, require_task, time_refusal
 from hgb.nn import Phase, WarmStart
 from hgb.nn.memory import FLOAT, reserve
 from hgb.nn.recipe import make_recipe
@@ -29,6 +29,7 @@ from hgb.training.footprint import build_within_memory
 from hgb.training.labels import WatchedExamples, uses_labels
 from hgb.training.loop import History, Watch, train
 from hgb.training.memory import reusing_memory
+from hgb.training.time_rule import require_no_future
 from hgb.training.warm_start import cached
 
 RANDOM = "random state"  # no weight has this name
@@ -120,6 +121,8 @@ def _assembled(spec: ModelSpec, problem: Problem, config: Training, shown: Examp
         reserve(FLOAT * sum(each.size for each in graph.features.values() if each is not None))
     problem = replace(problem, graph=row_normalised(graph) if config.row_normalise else graph)
     encoder = spec.build(replace(problem, train=shown), config)
+    if graph.timeline and not encoder.keeps_time:
+        raise time_refusal(spec.name, problem.task, graph)
     if config.ortho and not encoder.transforms():
         raise HGBError(
             f"{spec.name} has no hidden feature transform with these settings, so Ortho-GConv has nothing to "
@@ -142,6 +145,13 @@ def fit(
 
     A `refit` trains as an earlier fit chose, and its own validation part chooses nothing.
     """
+
+    def untrained(given: Problem) -> Head:
+        with hardware.seeded(seed):
+            return build(spec, given, config, hardware)
+
+    if problem.graph.timeline and spec.name not in model_names():
+        require_no_future(spec.name, untrained, problem)
     with hardware.seeded(seed):
         shown = WatchedExamples(problem.train.queries, problem.train.targets)
         make = partial(_assembled, spec, problem, config, shown)

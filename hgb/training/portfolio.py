@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hgb.core.config import Training, resolve
+from hgb.core.config import Training, at_times, resolve
 from hgb.core.errors import HGBError
 from hgb.core.graph import Graph
 from hgb.core.names import require_name
@@ -150,7 +150,12 @@ def _trained(
     members, left_out = {}, {}
     for name, spec in specs.items():
         kind, started = config_class(spec, problem.task), time.perf_counter()
-        settings = resolve(kind, {key: getattr(config, key) for key in PASSED_ON if key in kind.model_fields})
+        if getattr(spec.encoder, "needs_time", False) and not problem.graph.timeline:
+            continue
+        timed = at_times(kind) if problem.graph.timeline else {}
+        settings = resolve(
+            kind, timed, {key: getattr(config, key) for key in PASSED_ON if key in kind.model_fields}
+        )
         try:
             if cause := too_large(spec, problem.task, problem.graph, len(problem.train) + len(problem.valid)):
                 raise HGBError(cause)

@@ -66,6 +66,7 @@ def two_way(graph: Graph) -> TwoWay:
             other
             for other in matrices
             if other not in reverse
+            and graph.timeline is None  # a later row could decide it
             and (other.head, other.tail) == (relation.tail, relation.head)
             and (matrices[other] != matrix.T).nnz == 0
         )
@@ -76,4 +77,7 @@ def two_way(graph: Graph) -> TwoWay:
                 partner = partner._replace(name=f"{partner.name}_")
             edges[partner] = graph.edges[relation][::-1]
         reverse[relation], reverse[partner] = partner, relation
+    if timeline := graph.timeline:
+        times = {reverse[relation]: each for relation, each in timeline.edges.items() if relation in reverse}
+        graph = replace(graph, timeline=replace(timeline, edges={**timeline.edges, **times}))
     return TwoWay(replace(graph, edges=edges), reverse, frozenset(edges) - frozenset(graph.edges))

@@ -19,8 +19,10 @@ PLANTED = {
 }
 FLOORS = {"median", "random", "majority", "mlp", "label_propagation", "popularity", "common_neighbours"}
 SOLVED = {"linear", "gbdt", "ease"}  # fitted by a library, outside the training loop
-# test_auto.py has the portfolio, which is made of these.
-CASES = [(name, task) for name in model_names() if name != "auto" for task in task_configs(find_model(name))]
+APART = ("auto", "earlier_labels")  # in test_auto.py and test_time_rule.py
+CASES = [
+    (name, task) for name in model_names() if name not in APART for task in task_configs(find_model(name))
+]
 TRAINED = [(name, task) for name, task in CASES if name not in (FLOORS | SOLVED) - {"mlp"}]
 LAYERED = [
     (name, task) for name, task in TRAINED if name not in ("mf", "lightgcn")
