@@ -129,6 +129,12 @@ def _fingerprint(task: Task, graph: Graph, *examples: Array) -> str:
             add(rows.indptr)
             add(rows.indices)
             add(rows.data, "<f4")
+    if timeline := graph.timeline:
+        add([type_id(timeline.subject), type_id(timeline.example), timeline.is_dated])
+        add(timeline.subjects)
+        of_rows = [*map(timeline.nodes.get, graph.num_nodes), *map(timeline.edges.get, graph.edges)]
+        for times in (timeline.times, timeline.known, [timeline.unit], *of_rows):
+            add(() if times is None else times, "<f8")
     add(task.identity(graph))
     for values in examples:
         add(values, "<f8" if values.dtype.kind == "f" else "<i8")

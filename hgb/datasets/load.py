@@ -221,6 +221,13 @@ def _with_registered_names(public: PublicPart, spec: DatasetSpec) -> PublicPart:
     fields = {
         key: tuple(spec.classes) if key == "classes" else renamed(v) for key, v in vars(public.task).items()
     }
-    return replace(
-        public, graph=Graph(dict(spec.node_types), edges, features), task=type(public.task)(**fields)
-    )
+    if timeline := old.timeline:
+        timeline = replace(
+            timeline,
+            nodes={names[key]: times for key, times in timeline.nodes.items()},
+            edges={names[key]: times for key, times in timeline.edges.items()},
+            subject=names[timeline.subject],
+            example=names[timeline.example],
+        )
+    graph = Graph(dict(spec.node_types), edges, features, timeline=timeline)
+    return replace(public, graph=graph, task=type(public.task)(**fields))

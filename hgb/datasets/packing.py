@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -12,7 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from hgb.core.graph import Array, Features, Graph, Relation
+from hgb.core.pairs import checked_ids
 from hgb.core.problem import Examples
+from hgb.core.timeline import Timeline
 from hgb.datasets.content import Content, PublicPart
 from hgb.datasets.zips import ZIP_ERRORS
 from hgb.tasks import find_task
@@ -86,6 +88,20 @@ def encode_public(public: PublicPart) -> tuple[Header, Arrays]:
         "relations": list(graph.edges),
         "features": layouts,
     }
+    if timeline := graph.timeline:
+        header["timeline"] = {
+            "subject": timeline.subject,
+            "unit": timeline.unit,
+            "is_dated": timeline.is_dated,
+            "nodes": [i for i, name in enumerate(graph.num_nodes) if name in timeline.nodes],
+            "edges": [i for i, relation in enumerate(graph.edges) if relation in timeline.edges],
+        }
+        arrays |= {f"timeline.{name}": getattr(timeline, name) for name in ("subjects", "times", "known")}
+        for kind, owners, times in (
+            ("nodes", list(graph.num_nodes), timeline.nodes),
+            ("edges", list(graph.edges), timeline.edges),
+        ):
+            arrays |= {f"timeline.{kind}{i}": times[owners[i]] for i in header["timeline"][kind]}
     return header, arrays
 
 
@@ -99,16 +115,53 @@ def decode_public(header: Header, arrays: Arrays) -> PublicPart:
         else:
             features[node_type] = arrays[f"features{i}"] if layout == "dense" else None
     edges = {Relation(*names): arrays[f"edges{i}"] for i, names in enumerate(header["relations"])}
-    task = header["task"]
+    task, graph = (
+        find_task(header["task"]["name"]).from_json(header["task"]),
+        Graph(header["num_nodes"], edges, features),
+    )
+    if "timeline" in header:
+        graph = replace(graph, timeline=_decode_timeline(header["timeline"], arrays, graph))
+        if getattr(task, "target", None) != list(graph.num_nodes)[-1]:
+            raise ValueError("its examples are not its last node type")
     return PublicPart(
         fingerprint=header["fingerprint"],
-        task=find_task(task["name"]).from_json(task),
-        graph=Graph(header["num_nodes"], edges, features),
+        task=task,
+        graph=graph,
         labelled=Examples(arrays["labelled.queries"], arrays["labelled.targets"]),
         queries=arrays["queries"],
         provenance=header["provenance"],
         validates=arrays.get("validates"),
     )
+
+
+def _decode_timeline(stored: Header, arrays: Arrays, graph: Graph) -> Timeline:
+    """Checked, since a download comes from elsewhere, and wrong times would show a model the future."""
+
+    def times(name: str, count: int) -> Array:
+        found = arrays[f"timeline.{name}"]
+        if (found.shape, found.dtype) != ((count,), np.float64) or not (found < np.inf).all():
+            raise ValueError(f"its timeline's {name} are not {count} times")
+        return found
+
+    types, relations = dict(enumerate(graph.num_nodes)), dict(enumerate(graph.edges))
+    example, subject, unit = types[len(types) - 1], stored["subject"], float(stored["unit"])
+    count = graph.num_nodes[example]
+    timeline = Timeline(
+        nodes={types[i]: times(f"nodes{i}", graph.num_nodes[types[i]]) for i in stored["nodes"]},
+        edges={relations[i]: times(f"edges{i}", graph.edges[relations[i]].shape[1]) for i in stored["edges"]},
+        subject=subject,
+        example=example,
+        subjects=checked_ids(arrays["timeline.subjects"], graph.num_nodes[subject]),
+        times=times("times", count),
+        known=times("known", count),
+        unit=unit,
+        is_dated=bool(stored["is_dated"]),
+    )
+    is_apart = all(example not in (subject, each.head, each.tail) for each in graph.edges)
+    is_ordered = np.isfinite(timeline.times).all() and (timeline.known > timeline.times).all()
+    if not (is_apart and is_ordered and timeline.subjects.shape == (count,) and 0 < unit < np.inf):
+        raise ValueError("its timeline does not fit its examples")
+    return timeline
 
 
 def decode_answers(fingerprint: str, header: Header, arrays: Arrays) -> Examples:

@@ -17,7 +17,7 @@ from hgb.datasets.packing import DAMAGE, Header, decode_public, encode_public, r
 from hgb.datasets.registry import registry
 from hgb.datasets.zips import zip_members
 
-FORMAT_VERSION = 2  # a file has the earliest version that knows its task
+FORMAT_VERSION = 2  # a file has the earliest version that knows its task and its timeline
 SUFFIX = ".npz"
 AGAIN = "Download the dataset's public part again."
 
@@ -26,7 +26,7 @@ def public_file(data: Dataset, share_ids: bool = False) -> bytes:
     """The user's ids stay out unless asked for: they can name people, or let entrants look answers up."""
     header, arrays = encode_public(data)
     header |= {
-        "public_format": data.task.format_version,
+        "public_format": max(data.task.format_version, 2 if data.graph.timeline else 1),
         "name": data.name,
         "official_name": data.official_name,
     }

@@ -167,10 +167,11 @@ def test_test_labels_leave_no_trace_outside_the_sealed_part():
     assert np.array_equal(a.labelled.targets, b.labelled.targets)
     assert np.array_equal(a.graph.features["film"], b.graph.features["film"])
     assert a.graph.features["film"].shape == (40, 1)
-    years, problem = FILMS.set_index("film id").year[a.node_ids("film")].to_numpy(), a.problem(3)
+    films_asked = a.node_ids("film")[a.graph.timeline.subjects]
+    years, problem = FILMS.set_index("film id").year[films_asked].to_numpy(), a.problem(3)
     train, valid, test = (years[nodes] for nodes in (problem.train.queries, problem.valid.queries, a.queries))
     assert train.max() < valid.min() <= valid.max() < test.min()
-    with pytest.raises(HGBError, match=r"row 40.*only test nodes have"):
+    with pytest.raises(HGBError, match=r"row 40.*only later examples have"):
         imported(FILMS.assign(genre=[*FILMS.genre[:-1], "new"]), "c")
 
 
@@ -190,11 +191,11 @@ def test_held_out_links_leave_the_graph_in_every_form(by):
         }
 
     late = pd.DataFrame({"a": [50, 50], "b": [51, 52], "at": ["2019-01-01", "2021-01-01"]})
-    met = edges(late, "a", "b") | ({"time": "at"} if by == "time" else {})
+    met, known = edges(late, "a", "b") | {"time": "at"}, edges(rows.copy(), "b", "a") | {"time": "time"}
     data = import_dataset(
         {
             "nodes": {"user": {}},
-            "edges": {"knows": edges(rows, "a", "b"), "known": edges(rows.copy(), "b", "a"), "met": met},
+            "edges": {"knows": edges(rows, "a", "b"), "known": known, "met": met},
             "target": {"relation": "knows"},
             "split": {"by": by} | ({"column": by} if by in rows else {}),
         },

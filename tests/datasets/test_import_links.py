@@ -34,7 +34,7 @@ def shop(task, split, orders=ORDERS):
     return {
         "nodes": {"item": {"table": items, "id": "id", "numeric": "price"}, "user": {}, "order": {}},
         "edges": {
-            "rev_buys": edges("item", "user", orders.copy()),
+            "rev_buys": edges("item", "user", orders.copy()) | {"time": "none"},
             "buys": edges("user", "item"),
             "placed": edges("user", "order"),
         },

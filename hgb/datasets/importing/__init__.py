@@ -26,12 +26,13 @@ def import_dataset(
     target: Mapping[str, Any] | None = None,
     split: Mapping[str, Any] | None = None,
     ids: Mapping[str, Sequence[Any]] | None = None,
+    times: Mapping[Any, Any] | None = None,
 ) -> Dataset:
     """Store a dataset under `name`, by which every command and `load_dataset` then find it.
 
     Args:
         source: A YAML description of tables; the same as a dict, whose tables may be DataFrames; a folder
-            or zip in HGB or KGAT format; or a `Graph`. Only a `Graph` takes `target`, `split` and `ids`.
+            or zip in HGB or KGAT format; or a `Graph`. Only a `Graph` takes the arguments from `target` on.
         name: Up to 60 letters, digits, `_` and `-`.
         overwrite: Whether to replace an imported dataset of that name. The replaced revision is kept for
             the models that were trained on it.
@@ -41,6 +42,8 @@ def import_dataset(
             of your own.
         split: The settings of a description's `split`, with an array as its `column`.
         ids: Your own ids by node type, in the order of the nodes. Other types count from 0.
+        times: Under a split by time, each relation's array of times, or None if its edges are as old as
+            their nodes. Node types may have times too.
 
     Returns:
         The dataset, as `load_dataset(name)` gives it.
@@ -55,9 +58,11 @@ def import_dataset(
     if isinstance(source, Graph):
         from hgb.datasets.importing.from_graph import read_graph  # loading should not pay for pandas
 
-        content, own_ids = read_graph(source, target or {}, split or {}, ids or {})
-    elif (target, split, ids) != (None, None, None):
-        raise HGBError("Only a Graph takes target, split and ids. For tables, put them in the description.")
+        content, own_ids = read_graph(source, target or {}, split or {}, ids or {}, times or {})
+    elif any(each is not None for each in (target, split, ids, times)):
+        raise HGBError(
+            "Only a Graph takes target, split, ids and times. For tables, put them in the description."
+        )
     elif not isinstance(source, str | os.PathLike | Mapping):
         raise HGBError(f"Cannot import a {type(source).__name__}. Give a description, a path or a Graph.")
     elif isinstance(source, Mapping) or Path(source).suffix.lower() in (".yaml", ".yml"):

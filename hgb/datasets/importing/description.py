@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -79,10 +80,65 @@ def _mark(text: str) -> str:
     return text
 
 
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a zone. Name one such as UTC or Europe/Berlin") from None
+    return name
+
+
+LONGEST_SPAN = 1e19
+Zone = Annotated[str, AfterValidator(_zone)]
 Source = Annotated[Any, AfterValidator(_tables)]  # a Path, a DataFrame or Several
 Mark = Annotated[str, AfterValidator(_mark)]
 Text = Annotated[str, BeforeValidator(str)]
 RefuseOrDrop = Literal["refuse", "drop"]
+
+
+class Time(Section):
+    """When a table's rows came to be. With neither `column` nor `of`, it is `time: none`."""
+
+    column: str | None = None
+    time_of_day: str | None = None
+    of: str | None = None  # a node's link, or an edge's head or tail, whose time the row takes
+    shift: float | None = Field(None, gt=-LONGEST_SPAN, lt=LONGEST_SPAN)
+    time_format: str | None = None
+    zone: Zone | None = None
+    blank: Literal["refuse", "drop", "earliest"] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.model_fields_set and (self.column is None) == (self.of is None):
+            raise ValueError("give either column or of")
+        for key in ("time_of_day", "time_format", "zone"):
+            if self.of and getattr(self, key):
+                raise ValueError(f"{key} is for a column. Give it where that column is named")
+        return self
+
+    @property
+    def is_none(self) -> bool:
+        return self.column is None and self.of is None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.time_of_day) if name is not None]
+
+
+def _time(value: Any) -> Any:
+    if isinstance(value, str | int) and value != "":
+        return {} if str(value).lower() == "none" else {"column": str(value)}
+    return None if value in ("", {}) else value
+
+
+def _of_an_end(time: Time | None) -> Time | None:
+    if time and time.of not in (None, "head", "tail"):
+        raise ValueError("an edge takes the time `of: head` or `of: tail`")
+    return time
+
+
+NodeTime = Annotated[Time | None, BeforeValidator(_time)]  # None leaves it open
+EdgeTime = Annotated[NodeTime, AfterValidator(_of_an_end)]
 
 
 class End(Section):
@@ -95,7 +151,7 @@ class End(Section):
 
 
 class Link(End):
-    time: str | None = None
+    time: EdgeTime = None  # without one, that of its node's row
 
 
 class Nodes(FeatureColumns):
@@ -105,11 +161,16 @@ class Nodes(FeatureColumns):
     id: str | None = None
     repeated: Literal["refuse", "first"] = "refuse"
     links: dict[str, Link] = Field(default_factory=dict)
+    time: NodeTime = None
 
     @model_validator(mode="after")
     def _has_ids(self) -> Self:
-        if self.model_fields_set and (self.table is None or self.id is None):
+        given = self.model_fields_set - ({"time"} if self.time and self.time.is_none else set())
+        if given and (self.table is None or self.id is None):
             raise ValueError("give both table and id, or nothing for a type that exists only as ids")
+        if self.time and self.time.of not in (None, *self.links):
+            links = ", ".join(self.links) or "it has none"
+            raise ValueError(f"time.of must name one of the type's links ({links}), not {self.time.of!r}")
         return self
 
 
@@ -120,7 +181,7 @@ class Edges(Section):
     head: End
     tail: End
     relation: str | None = None  # the column that names each row's relation, in a table of triples
-    time: str | None = None
+    time: EdgeTime = None
 
     @model_validator(mode="after")
     def _one_head(self) -> Self:
@@ -139,6 +200,7 @@ class Target(Section):
     classes: Names | None = None
     positive: Text | None = None  # of two classes, the one that scores are for
     other: RefuseOrDrop = "refuse"
+    window: float | None = Field(None, ge=0, lt=LONGEST_SPAN)  # from a label's time until it is known
     sheet: str | None = None
     table: Source = None  # if the labels are not in the node's own table
     format: Format = Format()
@@ -173,20 +235,22 @@ class Split(Section):
     blank: RefuseOrDrop = "refuse"
     valid_from: Text | None = None
     test_from: Text | None = None
+    until: Text | None = None
     time_format: str | None = None
+    zone: Zone | None = None
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         takes = {
             "column": {"column", "blank"},
             "file": set(),
-            "time": {"column", "blank", "test", "valid", "valid_from", "test_from", "time_format"},
+            "time": set(type(self).model_fields) - {"by", "seed"},
         }.get(self.by, {"test", "valid", "seed"})
         given = self.model_fields_set - {"by"}
         if extra := sorted(given - takes):
             only = f", only {', '.join(sorted(takes))}" if takes else ""
             raise ValueError(f"`by: {self.by}` does not take {extra[0]}{only}")
-        if "column" in takes and self.column is None:
+        if self.by == "column" and self.column is None:
             raise ValueError(f"`by: {self.by}` needs a column")
         for part in ("valid", "test"):
             if {part, f"{part}_from"} <= given:
@@ -241,8 +305,9 @@ class Description(Section):
         for node_type, nodes in self.nodes.items():
             for name, link in nodes.links.items():
                 head = End(column=[str(nodes.id)], type=node_type)
+                inherited = Time(of="head") if nodes.time and not nodes.time.is_none else nodes.time
                 edges = Edges.model_construct(
-                    table=nodes.table, format=nodes.format, head=head, tail=link, time=link.time
+                    table=nodes.table, format=nodes.format, head=head, tail=link, time=link.time or inherited
                 )
                 found.append((name, edges))
         relations: dict[Relation, Edges] = {}

@@ -6,27 +6,32 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
-from hgb.core.graph import Features, Graph, Relation
-from hgb.core.names import require_name
-from hgb.core.pairs import row_numbers
+from hgb.core.graph import Array, Features, Graph, Relation
+from hgb.core.names import find_name, require_name
+from hgb.core.pairs import checked_ids, row_numbers
 from hgb.core.problem import Examples
 from hgb.datasets.content import Content, refuse_huge_features
 from hgb.datasets.importing import splits
-from hgb.datasets.importing.description import Split, Target, check_names, find_relations, parse
+from hgb.datasets.importing.description import Split, Target, Time, check_names, find_relations, parse
 from hgb.datasets.importing.graph_labels import class_column
-from hgb.datasets.importing.link_target import link_content, with_distinct_edges
+from hgb.datasets.importing.link_target import link_content, timed_links, with_distinct_edges
+from hgb.datasets.importing.network import Network
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import as_flat, value_content
+from hgb.datasets.importing.timed_target import listed_labels, timed_set
+from hgb.datasets.importing.times import Clock
 from hgb.tables.column import Column, positions_in
 from hgb.tables.limits import require_within
 from hgb.tasks import Task, find_task
 from hgb.tasks.predictions import as_array
 
 TARGET_KEYS = ("node", "labels", "classes", "other", "joined_by", "positive", "task", "format", "relation")
+TIMED_KEYS = ("subjects", "window")
 
 
 def read_graph(
@@ -34,6 +39,7 @@ def read_graph(
     target: Mapping[str, Any],
     split: Mapping[str, Any],
     ids: Mapping[str, Sequence[Any]],
+    times: Mapping[Any, Any],
 ) -> tuple[Content, dict[str, list[str]]]:
     """The settings are a description's, with arrays in place of the labels' and the split's columns."""
     graph, when = _checked(graph), split.get("column")
@@ -45,35 +51,107 @@ def read_graph(
     # Without ids of their own, nodes would be known by the global numbers of HGB's files.
     texts |= {name: list(map(str, range(n))) for name, n in graph.num_nodes.items() if name not in texts}
     if "queries" in target or not isinstance(target.get("task", ""), str):
-        return _own_task(with_distinct_edges(graph), target, parts, when), texts
-    given = {require_name("key of the target", key, TARGET_KEYS): each for key, each in target.items()}
+        network = _timed(graph, texts, parts, times) if parts.by == "time" else None
+        return _own_task(graph, target, parts, when, network), texts
+    keys = TARGET_KEYS + TIMED_KEYS
+    given = {require_name("key of the target", key, keys): each for key, each in target.items()}
     if "relation" not in given and not {"node", "labels"} <= given.keys():
         raise HGBError('A Graph needs target={"node": TYPE, "labels": ARRAY} or target={"relation": NAME}.')
-    labels = given.pop("labels", None)
+    labels, subjects = given.pop("labels", None), given.pop("subjects", None)
+    if subjects is not None and parts.by != "time":
+        raise HGBError('Only a split by time takes "subjects". Give one label for each node.')
     if isinstance(given.get("relation"), tuple):
         given["relation"] = "-".join(given["relation"])
     goal = parse(Target, given | ({} if labels is None else {"column": "labels"}), prefix="target")
     if goal.node is None:
         targets = find_relations(goal.relation, graph.edges)
-        return link_content(
-            graph, goal.task, targets, parts, _edge_columns(graph, targets, when, parts)
-        ), texts
-    graph, node_type = with_distinct_edges(graph), require_name("node type", goal.node, graph.num_nodes)
-    nodes = np.arange(count := graph.num_nodes[node_type])
-    dating = None if when is None else _column(when, "The split", "column", count)
+        columns = _edge_columns(graph, targets, when, parts)
+        if parts.by == "time":
+            return timed_links(_timed(graph, texts, parts, times, columns), goal.task, targets)[:2]
+        return link_content(graph, goal.task, targets, parts, columns), texts
+    node_type = require_name("node type", goal.node, graph.num_nodes)
+    goal, nodes = goal.model_copy(update={"node": node_type}), np.arange(graph.num_nodes[node_type])
+    if subjects is not None:
+        nodes = _subjects(subjects, len(nodes))
+    dating = None if when is None else _column(when, "The split", "column", len(nodes))
 
     def labelling(values: Any) -> Column:
-        return replace(_column(values, "The target", "labels", count), format=goal.format)
+        return replace(_column(values, "The target", "labels", len(nodes)), format=goal.format)
 
     if goal.task == "regression":
-        return value_content(graph, node_type, parts, nodes, labelling(as_flat(labels)), dating), texts
-    column, goal, labelled = class_column(
-        labels, goal.model_copy(update={"node": node_type}), count, labelling
+        column, labelled = labelling(as_flat(labels)), None
+    else:
+        column, goal, labelled = class_column(labels, goal, len(nodes), labelling)
+    if parts.by == "time":
+        implied = {node_type: dating} if dating is not None and subjects is None else {}
+        network = _timed(graph, texts, parts, times, implied)
+        if dating is None and node_type not in network.node_times:
+            raise HGBError('The examples have no time. Give split={"by": "time", "column": TIMES}.')
+        asked = network.node_times[node_type][nodes] if dating is None else network.clock.read(dating)
+        examples = listed_labels(nodes, asked, column, goal, network.clock, labelled)
+        return timed_set(network, goal, parts, examples)[:2]
+    if goal.task == "regression":
+        return value_content(with_distinct_edges(graph), node_type, parts, nodes, column, dating), texts
+    return node_content(with_distinct_edges(graph), goal, parts, nodes, column, dating, labelled), texts
+
+
+def _subjects(values: Any, count: int) -> Array:
+    try:
+        if (nodes := as_array(values, "subjects")).ndim != 1:
+            raise ValueError(f"its shape is {nodes.shape}")
+        return checked_ids(nodes, count)
+    except ValueError as error:
+        raise HGBError(f'"subjects" must give each label\'s node by its position, but {error}.') from None
+
+
+def _timed(
+    graph: Graph,
+    ids: Mapping[str, Sequence[str]],
+    split: Split,
+    times: Mapping[Any, Any],
+    implied: Mapping[Any, Column] | None = None,
+) -> Network:
+    """The graph with the given `times`. The types and relations that those leave open take the `implied`."""
+    clock, columns = Clock(split), dict[Any, Column | None](implied or {})
+    if not isinstance(times, Mapping):
+        raise HGBError("times must map relations and node types to arrays, or to None.")
+    given = {}
+    for key, values in times.items():
+        name = "-".join(key) if isinstance(key, tuple) else str(key)
+        node_type = find_name(name, graph.num_nodes)
+        owner: Any = node_type or find_relations([name], graph.edges)[0]
+        count = graph.num_nodes[owner] if node_type else graph.edges[owner].shape[1]
+        given[owner] = None if values is None else _column(values, "times", str(owner), count)
+    columns |= given
+    if left_open := [str(each) for each in graph.edges if each not in columns]:
+        raise HGBError(
+            f"The split is by time, but nothing says when the edges of {', '.join(left_open)} came to be, so "
+            f"models could see the future. Give times={{{left_open[0]!r}: ARRAY}}, with a time for each "
+            "edge, or None for the array if the edges are as old as their nodes."
+        )
+    read = {
+        key: clock.read(each, Time(column=each.name) if key in given else None)
+        for key, each in columns.items()
+        if each is not None
+    }
+    return Network(
+        ids={name: pa.array(ids[name], pa.large_string()) for name in graph.num_nodes},
+        rows={},
+        specs={},
+        edges=dict(graph.edges),
+        edge_rows={},
+        described={},
+        clock=clock,
+        node_times={name: read[name] for name in graph.num_nodes if name in read},
+        edge_times={relation: read[relation] for relation in graph.edges if relation in read},
+        matrices=graph.features,
     )
-    return node_content(graph, goal, parts, nodes, column, dating, labelled), texts
 
 
-def _own_task(graph: Graph, target: Mapping[str, Any], split: Split, when: Any) -> Content:
+def _own_task(
+    graph: Graph, target: Mapping[str, Any], split: Split, when: Any, timed: Network | None
+) -> Content:
+    """Under a split by time, the graph is cut where validation begins, as it is for links."""
     task = target.get("task")
     if not isinstance(task, Task) or target.keys() != {"task", "queries", "targets"}:
         raise HGBError(
@@ -94,10 +172,18 @@ def _own_task(graph: Graph, target: Mapping[str, Any], split: Split, when: Any) 
         raise HGBError(f"The target does not fit the task {task.name} on this graph: {error}.") from None
     order, kind = np.argsort(numbers), {"f": np.float64, "b": bool}.get(targets.dtype.kind, np.int64)
     examples = Examples(queries.astype(np.int64), targets.astype(kind)).take(order)
-    dating = None if when is None else _column(when, "The split", "column", len(order)).take(order)
-    return splits.example_content(
-        task, graph, examples, splits.example_roles(examples.targets, split, dating), split
-    )
+    dating = None if when is None else _column(when, "The split", "column", len(order))
+    if timed is None:
+        roles = splits.example_roles(examples.targets, split, dating, order)
+        return splits.example_content(task, with_distinct_edges(graph), examples, roles, split)
+    if dating is None or split.until:
+        raise HGBError("A task of your own is split by time with a column, and without until.")
+    starts = splits.starts(times := timed.clock.read(dating)[order], timed.clock)
+    timed.clock.require_order(np.array(starts[:1]))
+    edges = {each: pairs[:, timed.counts_from(each) < starts[0]] for each, pairs in graph.edges.items()}
+    graph, roles = with_distinct_edges(replace(graph, edges=edges)), splits.timed_roles(times, starts)
+    content = splits.example_content(task, graph, examples, roles, split)
+    return replace(content, provenance=splits.cut_offs(timed.clock, starts))
 
 
 def _column(values: Any, owner: str, name: str, count: int) -> Column:
@@ -122,7 +208,7 @@ def _edge_columns(
     }
     if not set(targets) <= found.keys() or (split.by == "column" and len(found) > len(targets)):
         raise HGBError(
-            "The split's column must map each target relation to its array. Others take only times."
+            "The split's column must map each target relation to its array. Others go under `times`."
         )
     return {
         relation: _column(values, "The split", str(relation), graph.edges[relation].shape[1])

@@ -6,21 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from hgb.core.errors import HGBError
-from hgb.core.graph import Features, Graph, Relation
+from hgb.core.graph import Array, Graph, Relation
 from hgb.core.names import find_name
-from hgb.datasets.content import Content, refuse_huge_features
+from hgb.datasets.content import Content
 from hgb.datasets.importing import leaks
 from hgb.datasets.importing.description import Description, Link, Nodes, Split, find_relations
-from hgb.datasets.importing.features import read_features
-from hgb.datasets.importing.link_target import link_content, with_distinct_edges
+from hgb.datasets.importing.link_target import link_content, timed_links, with_distinct_edges
 from hgb.datasets.importing.network import Network, by_id, open_section, read_network
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import value_content
 from hgb.datasets.importing.several import PART, AnyTable, has_parts
-from hgb.datasets.importing.spellings import blanked, positions_of
+from hgb.datasets.importing.spellings import as_texts, blanked, positions_of
+from hgb.datasets.importing.timed_target import TimedLabels, listed_labels, timed_set
 from hgb.datasets.importing.triples import rows_by_relation
 from hgb.datasets.revision import FeatureSource
-from hgb.tables.column import Cells
+from hgb.tables.column import Cells, Column
+from hgb.tables.header import column_key
 from hgb.tables.table import Rows
 
 
@@ -32,30 +33,59 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
         )
     named, description = description.target.relation, _with_split(_with_described_targets(description))
     leaks.refuse_target_as_input(description)
-    target = description.target
-    dating, shared = _dating_columns(description), _shared_tables(description)
-    label_columns = [target.id, target.column, description.split.column]
+    target, split = description.target, description.split
+    timed, label_columns = split.by == "time", [target.id, target.column, split.column]
+    dating, shared = ({}, {}) if timed else (_part_columns(description), _shared_tables(description))
     label_table = (
         None if target.id is None else open_section(description, target, "the target", label_columns)
     )
     in_node_table = {target.node: label_columns} if target.node and label_table is None else {}
-    network = read_network(description, in_node_table, {**dict.fromkeys(shared), **dating})
-    for relation in (each for each, edges in network.edges.items() if not edges.size):
-        raise HGBError(f"The relation {relation} has no edge. Check its columns and types, or leave it out.")
-    ids, rows, specs = network.ids, network.rows, network.specs
-    features: dict[str, Features] = dict.fromkeys(ids)
-    sources: dict[str, FeatureSource] = {}
-    for name in (each for each in specs if specs[each].features):
-        features[name], sources[name] = read_features(rows[name], specs[name], name)
-    graph = Graph({name: len(each) for name, each in ids.items()}, network.edges, features)
-    refuse_huge_features(graph, "Scale them, with `scale: standard` or in the table.")
-
+    network = read_network(
+        description, in_node_table, {r: [dating.get(r)] for r in {*shared, *dating}}, timed
+    )
+    network.require_edges()
+    if timed and target.node:
+        return timed_set(network, target, split, _timed_labels(description, network, label_table))
+    if timed:
+        return timed_links(network, target.task, *_target_relations(description, named, network))
+    (graph, sources), ids, rows = network.graph(), network.ids, network.rows
     if target.node is None:
         content = _link_content(description, named, graph, network, dating, shared)
     else:
-        own, nodes = rows.get(target.node, Rows({})), specs.get(target.node, Nodes())
+        own, nodes = rows.get(target.node, Rows({})), network.specs.get(target.node, Nodes())
         content = _label_content(description, graph, ids, label_table or rows[target.node], own, nodes)
-    return content, {name: each.to_pylist() for name, each in ids.items()}, sources
+    return content, network.listed_ids(), sources
+
+
+def _timed_labels(description: Description, network: Network, table: AnyTable | None) -> TimedLabels:
+    """Each row of the labels' own `table`, or else of the nodes' table, is an example."""
+    target, column, subject = description.target, description.split.column, str(description.target.node)
+    if table is None:
+        rows, nodes = network.rows[subject], np.arange(len(network.ids[subject]))
+    else:
+        rows = table.read()
+        (own := rows[str(target.id)]).refuse(own.blank(), "the id is blank. Fill it in, or remove the row.")
+        nodes = _labelled_nodes(replace(own, cells=own.text()), network.ids[subject], subject)
+    listed = None if target.classes is None else as_texts(target.classes)
+    filled = np.flatnonzero(~blanked(rows[str(target.column)], listed).blank())
+    if not len(filled):
+        raise rows[str(target.column)].error("has no label.")
+    rows, nodes, time = rows.take(filled), nodes[filled], description.nodes[subject].time
+    # The node's own time says best how to read a column that both name.
+    is_own = table is None and time and column_key(time.column or "") == column_key(column or "")
+    if column and not is_own:
+        times = network.clock.read(rows[column])
+    elif subject in network.node_times:
+        times = network.node_times[subject][nodes]
+    else:
+        raise HGBError(f"The examples have no time. Give the split a column, or the type {subject} a time.")
+    return listed_labels(nodes, times, rows[str(target.column)], target, network.clock)
+
+
+def _labelled_nodes(column: Column, ids: Cells, node_type: str) -> Array:
+    nodes = positions_of(column.cells, ids)
+    column.refuse(nodes < 0, f"no {node_type} has the id {{cell}}. Correct it, or remove the row.")
+    return nodes
 
 
 def _with_described_targets(description: Description) -> Description:
@@ -93,25 +123,26 @@ def _with_split(description: Description) -> Description:
     return description.model_copy(update={"split": Split(by="column", column=PART)})
 
 
-def _dating_columns(description: Description) -> dict[Relation, str]:
-    """For each relation that has one, the column that says which part or time an edge belongs to."""
-    relations, targets, split = description.relations(), description.targets, description.split
-    found = dict.fromkeys(targets, split.column) if split.column else {}
-    tables = {leaks.identity(relations[relation].table) for relation in targets}
-    for relation, edges in relations.items():
-        if edges.time and (relation in targets or not targets or split.by != "time"):
-            raise HGBError(
-                f"{relation} has a time, which is only for the other relations when links are split by "
-                "time. The target's own time is the split's column."
-            )
-        # The rest of a held-out row is from the future too.
-        shares_rows = split.by == "time" and leaks.identity(edges.table) in tables
-        in_parts = (
-            targets and split.column == PART and has_parts(edges.table) and not isinstance(edges.tail, Link)
-        )
-        if column := edges.time or (split.column if shares_rows or in_parts else None):
-            found[relation] = column
-    return found
+def _part_columns(description: Description) -> dict[Relation, str]:
+    """For each relation that has one, the column that says which part an edge belongs to."""
+    targets, column = description.targets, description.split.column
+    if not (column and targets):
+        return {}
+    return {
+        relation: column
+        for relation, edges in description.relations().items()
+        if relation in targets
+        or (column == PART and has_parts(edges.table) and not isinstance(edges.tail, Link))
+    }
+
+
+def _target_relations(
+    description: Description, named: Sequence[str], network: Network
+) -> tuple[tuple[Relation, ...], list[Relation]]:
+    """All of them, and those that only a table of triples stands for. `named` are as the user gave them."""
+    chosen = find_relations(named, {**description.relations(), **network.edges})
+    targets = tuple(each for each, key in network.described.items() if each in chosen or key in chosen)
+    return targets, [each for each in targets if each not in chosen]
 
 
 def _link_content(
@@ -122,7 +153,6 @@ def _link_content(
     dating: Mapping[Relation, str],
     shared: Mapping[Relation, int],
 ) -> Content:
-    """`named` are the targets as the user gave them. A table of triples stands for all its relations."""
     relations, when, origins = description.relations(), {}, {}
     for relation, key in network.described.items():
         if key in dating:
@@ -130,9 +160,7 @@ def _link_content(
         if key in shared:
             rows = network.edge_rows[relation][relations[key].head.column[0]].rows
             origins[relation] = rows * len(relations) + shared[key]
-    chosen = find_relations(named, {**relations, **graph.edges})
-    targets = tuple(each for each, key in network.described.items() if each in chosen or key in chosen)
-    optional = [each for each in targets if each not in chosen]
+    targets, optional = _target_relations(description, named, network)
     return link_content(graph, description.target.task, targets, description.split, when, origins, optional)
 
 
@@ -159,10 +187,9 @@ def _label_content(
     if isinstance(source, Rows):
         rows, nodes = source, np.arange(graph.num_nodes[node_type])
     else:
-        rows, own = by_id(source.read(), str(target.id), False, "Keep one row, with its labels as a list.")
-        nodes = positions_of(own, ids[node_type])
-        cause = f"no {node_type} has the id {{cell}}. Correct it, or remove the row."
-        (column := replace(rows[str(target.id)], cells=own)).refuse(nodes < 0, cause)
+        fix = "Keep one row, with its labels as a list, or split by time if the rows are of different times."
+        rows, own = by_id(source.read(), str(target.id), False, fix)
+        nodes = _labelled_nodes(column := replace(rows[str(target.id)], cells=own), ids[node_type], node_type)
         order = np.argsort(nodes, kind="stable")  # 3.0 does not sort where 3 does
         column.take(order).refuse(
             np.diff(nodes[order], prepend=-1) == 0, "the id {cell} is repeated. Keep one."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hgb.core.errors import HGBError
-from hgb.core.graph import Array, Graph
+from hgb.core.graph import Array, Graph, Relation
 from hgb.datasets.importing.description import Description
 from hgb.datasets.importing.several import Several
 from hgb.tables import table as tables
@@ -37,7 +37,9 @@ def named_columns(description: Description, table: Any) -> set[str]:
     """The keys of the table's columns that the description names, and that `*` therefore skips."""
     target = description.target
     names = {column_key(name) for name in (target.column, target.id, description.split.column) if name}
-    names |= {column_key(edges.time) for edges in description.relations().values() if edges.time}
+    parts: list[Any] = [*description.nodes.values(), *description.relations().values()]
+    timed = [each.time for each in parts if each.time and identity(each.table) == identity(table)]
+    names |= {column_key(name) for time in timed for name in time.columns}
     return names.union(*(use.columns for use in _uses(description) if use.table == identity(table)))
 
 
@@ -82,16 +84,21 @@ class LabelSample:
 
     def refuse_relations(self, graph: Graph, ids: Mapping[str, Cells]) -> None:
         for relation, edges in graph.edges.items():
-            for end, (own, other) in enumerate([relation[::2], relation[::-2]]):
-                if own != self.node_type:
-                    continue
-                found = edges[:, np.isin(edges[end], self.nodes)]
-                owners, names = np.searchsorted(self.nodes, found[end]), ids[other].take(found[1 - end])
-                if self._is_copy(_grouped(owners, names)):
-                    raise HGBError(
-                        f"The relation {relation} links each {own} to its own labels, so models would read "
-                        "the answers from it. Leave it out."
-                    )
+            for end in (each for each in (0, 1) if relation[2 * each] == self.node_type):
+                self.refuse_relation(relation, end, edges, ids)
+
+    def refuse_relation(self, relation: Relation, end: int, edges: Array, ids: Mapping[str, Cells]) -> None:
+        """`end` is 0 if the labelled nodes are its heads, and 1 if they are its tails."""
+        found = edges[:, np.isin(edges[end], self.nodes)]
+        owners, names = (
+            np.searchsorted(self.nodes, found[end]),
+            ids[relation[2 - 2 * end]].take(found[1 - end]),
+        )
+        if self._is_copy(_grouped(owners, names)):
+            raise HGBError(
+                f"The relation {relation} links each {self.node_type} to its own labels, so models would "
+                "read the answers from it. Leave it out."
+            )
 
     def _sets(self, column: Column) -> dict[int, frozenset[str]]:
         owners, items = column.items(self.joined_by)

@@ -6,6 +6,7 @@ A pair of nodes is in one part of the split, whatever the direction and the rela
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.edge_sets import with_drawn_negatives
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split
+from hgb.datasets.importing.network import Network
+from hgb.datasets.revision import FeatureSource
 from hgb.tables.column import Column
 from hgb.tasks import LinkPrediction, Recommendation
 from hgb.tasks.edges import without_links
@@ -24,8 +27,39 @@ from hgb.tasks.recommendation import CUTOFF
 
 logger = logging.getLogger(__name__)
 
-PART_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
 ByRelation = dict[Relation, Array]
+
+
+class Cut(NamedTuple):
+    """A graph's times, for a split by time."""
+
+    times: ByRelation  # from when each edge counts
+    timed: Collection[Relation]  # those that have times of their own
+    starts: tuple[float, float]  # of validation and test
+
+
+def timed_links(
+    network: Network,
+    task_name: str | None,
+    targets: tuple[Relation, ...],
+    optional: Collection[Relation] = (),
+) -> tuple[Content, dict[str, list[str]], dict[str, FeatureSource]]:
+    """Return the content of a split by time, each type's ids, and how the features were made."""
+    for relation in (each for each in targets if each not in network.edge_times):
+        raise HGBError(f"The split is by time, so the target {relation} needs one. Give the split a column.")
+    clock = network.clock
+    if (until := clock.until) < np.inf:  # a link whose blank time drops it stays, so as to be no negative
+        network = network.keeping(network.nodes_where(lambda t: ~(t > until)), lambda t: ~(t > until))
+        network.require_edges()
+    times = {relation: network.counts_from(relation) for relation in network.edges}
+    bare = Graph({name: len(each) for name, each in network.ids.items()}, network.edges, {})
+    starts = splits.starts(_earliest(_pair_numbers(bare, targets), [times[each] for each in targets]), clock)
+    clock.require_order(np.array(starts[:1]))
+    graph, sources = network.graph(lambda each: each < starts[0])
+    cut = Cut(times, network.edge_times.keys(), starts)
+    content = link_content(graph, task_name, targets, clock.split, {}, optional=optional, cut=cut)
+    provenance = {**splits.cut_offs(clock, starts), **content.provenance}
+    return replace(content, provenance=provenance), network.listed_ids(), sources
 
 
 def with_distinct_edges(graph: Graph) -> Graph:
@@ -40,18 +74,19 @@ def link_content(
     when: Mapping[Relation, Column],
     origins: Mapping[Relation, Array] | None = None,
     optional: Collection[Relation] = (),
+    cut: Cut | None = None,
 ) -> Content:
-    """`graph` has one edge for each cell of `when`: the split's column, or another relation's time.
+    """`graph` has one edge for each cell of `when`, which is the split's column, or each time in `cut`.
 
     `origins` numbers each edge's row, for the relations that share a table with a target. An `optional`
     target that has no link in some part is not predicted, where any other is refused.
     """
     if recommends := task_name == Recommendation.name:
         _require_items(graph, targets)
-    roles, pair_roles, kept = _roles(graph, targets, split, when)
+    roles, pair_roles, kept = _roles(graph, targets, split, when, cut)
     fixed = splits.has_fixed_validation(np.concatenate(list(roles.values())), split)
     scored = _scored(roles, split, fixed, optional)
-    if origins and split.by != "time":  # whose cut has removed those rows already
+    if origins:
         # The rest of a held-out link's row could show it, as a user's order that has the item does.
         rows = np.concatenate([origins[r][pair_roles[r] != TRAIN] for r in targets if r in origins])
         for each in origins.keys() - targets:
@@ -63,7 +98,10 @@ def link_content(
 
     edges = {**graph.edges, **{relation: graph.edges[relation][:, which] for relation, which in kept.items()}}
     unseen = {each: np.hstack([links(each, role, pair_roles) for role in (0, TEST)]) for each in targets}
-    known = without_links(with_distinct_edges(replace(graph, edges=edges)), unseen)
+    distinct = with_distinct_edges(replace(graph, edges=edges))
+    known = without_links(distinct, unseen)
+    if cut:  # An earlier edge stays whatever its pair does later, or its absence would tell of that.
+        known = replace(known, edges={**known.edges, **{each: distinct.edges[each] for each in cut.timed}})
     tested = [distinct_edges(links(each, TEST, roles)) for each in scored]
     if recommends:
         content = _item_content(known, scored[0], tested[0])
@@ -79,39 +117,51 @@ def link_content(
     )
 
 
-def _roles(
-    graph: Graph, targets: tuple[Relation, ...], split: Split, when: Mapping[Relation, Column]
-) -> tuple[ByRelation, ByRelation, ByRelation]:
-    """The part of each target's edge, that of its pair, and which edges of the others in `when` stay."""
+def _pair_numbers(graph: Graph, targets: tuple[Relation, ...]) -> Array:
     keys = np.concatenate([unordered_keys(graph, relation, graph.edges[relation]) for relation in targets])
-    pairs, pair_of = np.unique(keys, return_inverse=True)
-    others, kept = [each for each in when if each not in targets], {}
-    if split.by == "time":
-        clock = splits.Clock.of(when[targets[0]], split)
-        times = np.concatenate([clock.read(when[relation]) for relation in targets])
-        earliest = np.full(len(pairs), np.nan)  # a link that recurs is known from its first time on
-        np.fmin.at(earliest, pair_of, times)
-        starts = clock.starts(earliest)
-        roles, pair_roles = splits.timed_roles(times, starts), splits.timed_roles(earliest, starts)
-        if undated := [str(relation) for relation in graph.edges if relation not in when]:
-            logger.info("These have no time, and count as known from the start: %s.", ", ".join(undated))
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _earliest(pair_of: Array, times: list[Array]) -> Array:
+    """A link that recurs is known from its first time on."""
+    earliest = np.full(pair_of.max(initial=-1) + 1, np.nan)
+    np.fmin.at(earliest, pair_of, np.concatenate(times))
+    return earliest
+
+
+def _roles(
+    graph: Graph,
+    targets: tuple[Relation, ...],
+    split: Split,
+    when: Mapping[Relation, Column],
+    cut: Cut | None,
+) -> tuple[ByRelation, ByRelation, ByRelation]:
+    """The part of each target's edge, that of its pair, and which edges of the other relations stay."""
+    pair_of = _pair_numbers(graph, targets)
+    pairs, others, kept = pair_of.max(initial=-1) + 1, [each for each in when if each not in targets], {}
+    if cut:
+        times = [cut.times[relation] for relation in targets]
+        roles = splits.timed_roles(np.concatenate(times), cut.starts)
+        pair_roles = splits.timed_roles(_earliest(pair_of, times), cut.starts)
         # The other relations stay as they were when validation began, since one graph serves all parts.
-        kept = {relation: clock.read(when[relation]) < starts[0] for relation in others}
+        kept = {each: own < cut.starts[0] for each, own in cut.times.items() if each not in targets}
     elif split.by == "column":
         roles = np.concatenate([splits.named_roles(when[relation], split) for relation in targets])
-        pair_roles = np.zeros(len(pairs), np.int8)
+        pair_roles = np.zeros(pairs, np.int8)
         np.maximum.at(pair_roles, pair_of, roles)
         kept = {relation: splits.named_roles(when[relation], split) == TRAIN for relation in others}
     else:
-        heads = np.full(len(pairs), graph.total_nodes)
+        heads = np.full(pairs, graph.total_nodes)
         np.minimum.at(heads, pair_of, np.concatenate([graph.global_edges(each)[0] for each in targets]))
-        pair_roles = splits.drawn_roles(len(pairs), split, heads if split.by == "stratified" else None)
+        pair_roles = splits.drawn_roles(pairs, split, heads if split.by == "stratified" else None)
         roles = pair_roles[pair_of]
     if (elsewhere := (roles != pair_roles[pair_of]) & (roles > 0)).any():
         counts = np.bincount(roles[elsewhere], minlength=TEST + 1)
         logger.info(
             "Left out %s links whose two nodes %s part joins too, in either direction or another relation.",
-            " and ".join(f"{counts[role]:,} {name}" for role, name in PART_NAMES.items() if counts[role]),
+            " and ".join(
+                f"{counts[role]:,} {name}" for role, name in splits.PART_NAMES.items() if counts[role]
+            ),
             "an earlier" if split.by == "time" else "a later",
         )
         roles[elsewhere] = 0

@@ -1,18 +1,25 @@
 """A description's nodes and edges, read without the labels and the split, which newer tables may lack."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hgb.core.graph import Array, Relation
-from hgb.datasets.importing import leaks
-from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes
+from hgb.core.errors import HGBError
+from hgb.core.graph import Array, Features, Graph, Relation
+from hgb.core.timeline import ALWAYS
+from hgb.datasets.content import refuse_huge_features
+from hgb.datasets.importing import dating, leaks
+from hgb.datasets.importing.description import Description, Edges, End, Link, Nodes, Time
 from hgb.datasets.importing.feature_columns import KINDS
+from hgb.datasets.importing.features import read_features
 from hgb.datasets.importing.several import PART, AnyTable, JoinedTable, Several, row_name
 from hgb.datasets.importing.spellings import distinct_names, named_items, positions_of, refuse_placeholders
+from hgb.datasets.importing.times import Clock
 from hgb.datasets.importing.triples import rows_by_relation
+from hgb.datasets.revision import FeatureSource
 from hgb.tables.column import Cells, Column, natural_order, positions_in, warn_of_lists
 from hgb.tables.limits import require_within
 from hgb.tables.table import Rows, open_table
@@ -20,7 +27,11 @@ from hgb.tables.table import Rows, open_table
 logger = logging.getLogger(__name__)
 
 
-class Network(NamedTuple):
+Test = Callable[[Array], Array]  # says which of some times count
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
     """What the tables say of the graph."""
 
     ids: dict[str, Cells]  # each type's, in the order of its nodes
@@ -29,6 +40,77 @@ class Network(NamedTuple):
     edges: dict[Relation, Array]  # [2, edges], in the order of the rows and with their repeats
     edge_rows: dict[Relation, Rows]  # each edge's row, for the relations whose columns were asked for
     described: dict[Relation, Relation]  # each one's key in `Description.relations`, which triples share
+    clock: Clock
+    # Of the types and relations that have times, if those were read. NaN is a blank under `blank: drop`.
+    node_times: dict[str, Array] = field(default_factory=dict)
+    edge_times: dict[Relation, Array] = field(default_factory=dict)
+    matrices: Mapping[str, Features] = field(default_factory=dict)  # the features that a Graph came with
+
+    @property
+    def is_dated(self) -> bool | None:
+        return self.clock.is_dated
+
+    def times_of(self, node_type: str) -> Array:
+        return self.node_times.get(node_type, np.full(len(self.ids[node_type]), ALWAYS))
+
+    def counts_from(self, relation: Relation) -> Array:
+        """The latest of each edge's own time and its two ends' times."""
+        heads, tails = self.edges[relation]
+        ends = np.maximum(self.times_of(relation.head)[heads], self.times_of(relation.tail)[tails])
+        return np.maximum(ends, self.edge_times.get(relation, ALWAYS))
+
+    def until(self, moment: float) -> Self:
+        """Without the later rows, and those whose blank time drops them."""
+        return self.keeping(self.nodes_where(lambda times: times <= moment), lambda times: times <= moment)
+
+    def nodes_where(self, counts: Test) -> dict[str, Array]:
+        """Which nodes count. One that exists only as an id does if one of its edges does."""
+        mentioned = {name for name in self.ids if self.described and name not in self.rows}
+        kept = {name: counts(self.times_of(name)) & (name not in mentioned) for name in self.ids}
+        for relation, pairs in self.edges.items():
+            for end in (each for each in (0, 1) if relation[2 * each] in mentioned):
+                kept[relation[2 * end]][pairs[end, counts(self.counts_from(relation))]] = True
+        return kept
+
+    def keeping(self, nodes: Mapping[str, Array], counts: Test) -> Self:
+        """With only these nodes, and the edges that count, whose ends must be among them."""
+        at = {name: np.flatnonzero(each) for name, each in nodes.items()}
+        own = {relation: np.flatnonzero(counts(self.counts_from(relation))) for relation in self.edges}
+        moved = {name: np.cumsum(each) - 1 for name, each in nodes.items()}
+        matrices: Mapping[str, Any] = self.matrices
+        return replace(
+            self,
+            ids={name: each.take(at[name]) for name, each in self.ids.items()},
+            rows={name: each.take(at[name]) for name, each in self.rows.items()},
+            node_times={name: each[at[name]] for name, each in self.node_times.items()},
+            matrices={t: x if x is None or nodes[t].all() else x[at[t]] for t, x in matrices.items()},
+            edges={
+                r: np.stack([moved[r.head][heads[own[r]]], moved[r.tail][tails[own[r]]]])
+                for r, (heads, tails) in self.edges.items()
+            },
+            edge_rows={relation: each.take(own[relation]) for relation, each in self.edge_rows.items()},
+            edge_times={relation: each[own[relation]] for relation, each in self.edge_times.items()},
+        )
+
+    def require_edges(self) -> None:
+        for relation in (each for each, edges in self.edges.items() if self.described and not edges.size):
+            what = "columns, types and times" if self.node_times or self.edge_times else "columns and types"
+            raise HGBError(f"The relation {relation} has no edge. Check its {what}, or leave it out.")
+
+    def graph(self, is_trained: Test | None = None) -> tuple[Graph, dict[str, FeatureSource]]:
+        """With its features, whose encoders are fitted on the rows of the training period."""
+        features, sources = {name: self.matrices.get(name) for name in self.ids}, {}
+        for name, spec in self.specs.items():
+            if spec.features:
+                times = self.node_times.get(name)
+                trained = None if is_trained is None or times is None else np.flatnonzero(is_trained(times))
+                features[name], sources[name] = read_features(self.rows[name], spec, name, trained)
+        graph = Graph({name: len(each) for name, each in self.ids.items()}, self.edges, features)
+        refuse_huge_features(graph, "Scale them, with `scale: standard` or in the table.")
+        return graph, sources
+
+    def listed_ids(self) -> dict[str, list[str]]:
+        return {name: each.to_pylist() for name, each in self.ids.items()}
 
 
 class Mentions(NamedTuple):
@@ -42,18 +124,31 @@ class Mentions(NamedTuple):
 def read_network(
     description: Description,
     node_columns: Mapping[str, Iterable[str | None]] | None = None,
-    edge_columns: Mapping[Relation, str | None] | None = None,
+    edge_columns: Mapping[Relation, Iterable[str | None]] | None = None,
+    timed: bool = False,
 ) -> Network:
-    """Read the ids, links and feature columns, and any other columns given for a type or a relation."""
+    """Read the ids, links and feature columns, and any other columns given for a type or a relation.
+
+    With `timed`, the times are read too, and each relation must have one or say that it has none.
+    """
+    description, clock = (
+        dating.with_all_times(description) if timed else description,
+        Clock(description.split),
+    )
     relations, node_columns, edge_columns = description.relations(), node_columns or {}, edge_columns or {}
+
+    def columns(time: Time | None) -> list[str]:
+        return time.columns if timed and time else []
+
+    wanted = {each: [*edge_columns.get(each, ()), *columns(edges.time)] for each, edges in relations.items()}
     # Every header and size is checked before the first cell is read.
     node_tables = {
-        name: _open_nodes(description, name, node_columns.get(name, ()), edge_columns)
+        name: _open_nodes(description, name, [*node_columns.get(name, ()), *columns(nodes.time)], wanted)
         for name, nodes in description.nodes.items()
         if nodes.id
     }
     edge_tables = {
-        each: open_section(description, edges, str(each), _edge_columns(edges, edge_columns.get(each)))
+        each: open_section(description, edges, str(each), _edge_columns(edges, wanted[each]))
         for each, edges in relations.items()
         if not isinstance(edges.tail, Link)
     }
@@ -63,7 +158,11 @@ def read_network(
     rows: dict[str, Rows] = {}
     for name, table in node_tables.items():
         nodes, fix = description.nodes[name], "Remove one, or keep the first with `repeated: first`."
-        rows[name], ids[name] = by_id(table.read(), str(nodes.id), nodes.repeated == "first", fix)
+        read = table.read()
+        if nodes.repeated == "first" and nodes.time and columns(nodes.time):  # the earliest, then
+            read = read.take(np.argsort(dating.own_times(clock, nodes.time, read), kind="stable"))
+        rows[name], ids[name] = by_id(read, str(nodes.id), nodes.repeated == "first", fix)
+        del read
     mentions = {
         each: _mentions(
             edge_tables[each].read(may_be_empty=True) if each in edge_tables else rows[each.head], edges, ids
@@ -73,7 +172,7 @@ def read_network(
     ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}
     require_within("nodes", sum(map(len, ids.values())), "The graph")
 
-    edges, edge_rows, described = dict[Relation, Array](), {}, {}
+    edges, edge_rows, described, edge_times = dict[Relation, Array](), {}, {}, {}
     for relation, spec in relations.items():
         mentioned = mentions.pop(relation)
         pairs, sources = _edges(relation, spec, mentioned, ids)
@@ -86,10 +185,17 @@ def read_network(
             edges[each], described[each] = pairs[:, own], relation
             if relation in edge_columns:
                 edge_rows[each] = mentioned.rows.take(sources[own])
+        if spec.time and columns(spec.time):
+            times = dating.own_times(clock, spec.time, mentioned.rows.take(sources))
+            edge_times |= {each: times[own] for each, own in groups.items()}
     require_within("relations", len(edges), "The graph")
     require_within("edges", sum(each.shape[1] for each in edges.values()), "The graph")
     specs = {name: _expanded(description, name, table) for name, table in node_tables.items()}
-    return Network(ids, rows, specs, edges, edge_rows, described)
+    node_times = dating.node_times(description, clock, rows, edges) if timed else {}
+    for each, key in described.items():
+        if timed and (time := relations[key].time) and time.of:
+            edge_times[each] = dating.end_times(clock, each, time, edges[each], node_times)
+    return Network(ids, rows, specs, edges, edge_rows, described, clock, node_times, edge_times)
 
 
 def open_section(description: Description, part: Any, owner: str, columns: Iterable[str | None]) -> AnyTable:
@@ -123,21 +229,21 @@ def by_id(rows: Rows, name: str, keep_first: bool, fix: str) -> tuple[Rows, Cell
     return rows.take(order), ids.take(order)
 
 
-def _edge_columns(edges: Edges, other: str | None) -> list[str | None]:
-    return [*edges.head.column, *edges.tail.column, edges.relation, other]
+def _edge_columns(edges: Edges, others: Iterable[str | None]) -> list[str | None]:
+    return [*edges.head.column, *edges.tail.column, edges.relation, *others]
 
 
 def _open_nodes(
     description: Description,
     node_type: str,
     more: Iterable[str | None],
-    edge_columns: Mapping[Relation, str | None],
+    edge_columns: Mapping[Relation, Iterable[str | None]],
 ) -> AnyTable:
     nodes = description.nodes[node_type]
     names = [nodes.id, *(name for name in nodes.features if "*" not in name)]
     for relation, edges in description.relations().items():
         if relation.head == node_type and isinstance(edges.tail, Link):
-            names += _edge_columns(edges, edge_columns.get(relation))
+            names += _edge_columns(edges, edge_columns[relation])
     table = open_section(description, nodes, node_type, [*names, *more])
     table = table.with_columns(_expanded(description, node_type, table).features)
     if nodes.repeated == "refuse":

@@ -10,7 +10,7 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
 from hgb.core.names import require_name
 from hgb.core.problem import Examples
-from hgb.datasets.content import TEST, TRAIN, VALID, Content
+from hgb.datasets.content import TRAIN, VALID, Content
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split, Target
 from hgb.datasets.importing.spellings import (
@@ -37,7 +37,7 @@ def node_content(
     split: Split,
     nodes: Array,
     labels: Column,
-    when: Column | None,
+    when: splits.When,
     labelled: Array | None = None,
 ) -> Content:
     """`nodes` ascend, and the columns have a cell for each. `when` is the split's column.
@@ -72,15 +72,20 @@ def node_content(
         targets[np.searchsorted(rows, owners[codes >= 0]), codes[codes >= 0]] = True
     else:
         targets = codes[codes >= 0]
-    roles = splits.example_roles(targets, split, None if when is None else when.take(rows))
+    roles = splits.example_roles(targets, split, when, rows)
 
     if target.classes is None:
         # Models see the classes, so the test labels have no say in them.
         item_roles = roles[np.searchsorted(rows, owners)]
-        seen = np.unique(codes[np.isin(item_roles, (TRAIN, VALID))])
+        # Under a split by time, neither have the validation labels, which are from the future too.
+        deciding, others = (
+            ((TRAIN,), "later examples") if split.by == "time" else ((TRAIN, VALID), "test nodes")
+        )
+        splits.require_parts(roles, split, "labelled nodes", splits.has_fixed_validation(roles, split))
+        seen = np.unique(codes[np.isin(item_roles, deciding)])
         names = names.take(seen)
-        fault = "is a class that only test nodes have. List all under target.classes"
-        _codes(items.take(np.flatnonzero(item_roles == TEST)), names, target, fault)
+        fault = f"is a class that only {others} have. List all under target.classes"
+        _codes(items.take(np.flatnonzero(item_roles > max(deciding))), names, target, fault)
         if multi_label:
             targets = targets[:, seen]
         else:

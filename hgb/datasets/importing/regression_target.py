@@ -28,7 +28,7 @@ def value_content(
     split: Split,
     nodes: Array,
     labels: Column,
-    when: Column | None,
+    when: splits.When,
     inputs: Sequence[Column] = (),
 ) -> Content:
     """Return the task of predicting `labels`, in which a blank is an unlabelled node.
@@ -45,7 +45,7 @@ def value_content(
     _refuse_total(labels.take(rows), values[rows])
     examples = Examples(nodes[rows], values[rows])
     _refuse_copies(graph, node_type, examples, inputs)
-    roles = splits.example_roles(examples.targets, split, None if when is None else when.take(rows))
+    roles = splits.example_roles(examples.targets, split, when, rows)
     content = splits.example_content(NodeRegression(node_type), graph, examples, roles, split)
     if not np.ptp(trained := examples.targets[roles == TRAIN]):
         raise labels.error(f"has only the value {trained[0]:g} to learn from. Label nodes with others.")

@@ -1,11 +1,8 @@
 """Each example's part of the split: drawn, named in a column, or by time. 0 is no part."""
 
-import re
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,25 +13,22 @@ from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing.description import Split
 from hgb.datasets.importing.spellings import blanked
-from hgb.tables.column import Column, flags, positions_in
-from hgb.tables.dates import read_dates, seconds
-from hgb.tables.numbers import NUMBER, read_numbers
+from hgb.datasets.importing.times import BLANK, Clock
+from hgb.tables.column import Column, positions_in
 from hgb.tasks import Task
 
 PARTS = {"train": TRAIN, "training": TRAIN, "valid": VALID, "val": VALID, "validation": VALID, "test": TEST}
 QUANTILES = 10  # the strata of a numeric target
-DATE_FIX = 'Correct it, or say how dates are written under split, as in `time_format: "%d/%m/%Y"`.'
-BLANK = "the cell is blank. Fill it in, or leave such rows out with `blank: drop` under split."
+PART_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
+
+# The split's column, with a cell for each example, or what gives the parts of the examples at some positions.
+When = Column | Callable[[Array], Array] | None
 
 
-def example_roles(targets: Array, split: Split, when: Column | None) -> Array:
-    """For examples that each stand alone, as labelled nodes do. `when` is the split's column."""
-    if when is not None and split.by == "column":
-        return named_roles(when, split)
+def example_roles(targets: Array, split: Split, when: When, rows: Array) -> Array:
+    """For examples that each stand alone, as labelled nodes do. `rows` are their positions in `when`."""
     if when is not None:
-        clock = Clock.of(when, split)
-        times = clock.read(when)
-        return timed_roles(times, clock.starts(times))
+        return named_roles(when.take(rows), split) if isinstance(when, Column) else when(rows)
     if split.by == "random":
         return drawn_roles(len(targets), split)
     if targets.dtype.kind == "f":
@@ -84,71 +78,28 @@ def named_roles(column: Column, split: Split) -> Array:
     return np.array([*PARTS.values(), 0], np.int8)[found]
 
 
-@dataclass(frozen=True)
-class Clock:
-    """Reads times as numbers. All of a dataset's are plain numbers, such as years, or all are dates."""
-
-    split: Split
-    dated: bool
-
-    @classmethod
-    def of(cls, column: Column, split: Split) -> Self:
-        column = blanked(column)
-        first = column.take(np.flatnonzero(~column.blank())[:1])
-        if not len(first):
-            raise column.error("has no time to split by.")
-        is_number = re.match(NUMBER, first.text()[0].as_py().replace(",", "."))
-        if is_number and not split.time_format:
-            _refuse_dates_as_numbers(column)
-        return cls(split, dated=bool(split.time_format) or not is_number)
-
-    def read(self, column: Column) -> Array:
-        """NaN where blank."""
-        column = blanked(column)
-        times = read_dates(column, self.split.time_format, DATE_FIX) if self.dated else read_numbers(column)
-        column.refuse(np.isnan(times) & (self.split.blank == "refuse"), BLANK)
-        return times
-
-    def starts(self, times: Array) -> tuple[float, float]:
-        """When validation and test begin. Examples of one time are never parted."""
-        split, known = self.split, np.sort(times[~np.isnan(times)])
-        if split.test_from is None:
-            test = known[min(round((1 - split.test) * len(known)), len(known) - 1)]
-        else:
-            test = self._moment(split.test_from, "test_from")
-        if split.valid_from is None:
-            before = int(np.searchsorted(known, test))
-            return known[max(before - max(round(split.valid * len(known)), 1), 0)], test
-        valid = self._moment(split.valid_from, "valid_from")
-        if valid >= test:
-            raise HGBError("split: valid_from must be before the start of the test part. Move either.")
-        return valid, test
-
-    def _moment(self, text: str, key: str) -> float:
-        if not self.dated and re.match(NUMBER, text):
-            return float(text)
-        if self.dated and not np.isnan(moment := seconds(pd.Series([text]))[0]):
-            return float(moment)
-        wanted = "a date like 2024-01-31" if self.dated else "a number"
-        raise HGBError(f"split.{key}: {text!r} must be {wanted}, to match the column {self.split.column!r}.")
+def starts(times: Array, clock: Clock) -> tuple[float, float]:
+    """When validation and test begin. Examples of one time are never parted."""
+    split, known = clock.split, np.sort(times[np.isfinite(times)])
+    if not len(known):
+        raise HGBError("The target has no time to split by. Fill in its times.")
+    if split.test_from is None:
+        test = known[min(round((1 - split.test) * len(known)), len(known) - 1)]
+    else:
+        test = clock.moment(split.test_from, "split.test_from")
+    if split.valid_from is None:
+        before = int(np.searchsorted(known, test))
+        return known[max(before - max(round(split.valid * len(known)), 1), 0)], test
+    valid = clock.moment(split.valid_from, "split.valid_from")
+    if valid >= test:
+        raise HGBError("split: valid_from must be before the start of the test part. Move either.")
+    return valid, test
 
 
-def _refuse_dates_as_numbers(column: Column) -> None:
-    """As numbers, 03.2024 comes before 11.2021, and 2024.10 before 2024.9."""
-    text = column.text()
-
-    def matching(pattern: str) -> Array:
-        return flags(pc.match_substring_regex(text, f"^({pattern})$"))
-
-    year, blank = r"(19|20)\d\d", column.blank()
-    year_last = matching(rf"(\d\d?[.,]|\d{{3,4}}){year}")
-    short, long = matching(rf"{year}[.,][1-9]"), matching(rf"{year}[.,]1[012]")
-    if (year_last | blank).all() or ((short | long | blank).all() and short.any() and long.any()):
-        column.refuse(
-            ~blank,
-            "{cell} looks like a date, which would sort wrongly as a number. Say how dates are written under "
-            'split, as in `time_format: "%m.%Y"`.',
-        )
+def cut_offs(clock: Clock, starts: tuple[float, float]) -> dict[str, str]:
+    """The provenance of a split by time."""
+    moments = {"valid_from": starts[0], "test_from": starts[1], "until": clock.until}
+    return {"split_by": "time"} | {key: clock.text(each) for key, each in moments.items() if each < np.inf}
 
 
 def timed_roles(times: Array, starts: tuple[float, float]) -> Array:
