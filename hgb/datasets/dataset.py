@@ -1,5 +1,6 @@
 """A loaded dataset."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -16,6 +17,13 @@ from hgb.datasets.label_rate import thinned
 from hgb.datasets.registry import Origin
 from hgb.datasets.revision import ImportedSet
 from hgb.tasks.predictions import PredictionFormat
+
+logger = logging.getLogger(__name__)
+
+NOT_KEPT = (
+    "%s was split by time before hgb kept later rows from the models, so its scores may be too good. Give "
+    "each relation a `time` in its description, and import it again with --overwrite."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,9 @@ class Dataset(PublicPart):
             provenance: What a result records about the data.
             **known: The other fields.
         """
+        if provenance.get("split_by") == "time" and "valid_from" not in provenance:
+            logger.warning(NOT_KEPT, known["name"])
+            provenance = provenance | {"time_rule": "not kept"}
         known |= {"task": public.task.for_labels(public.labelled), "provenance": provenance}
         return cls(**{**vars(public), **known})
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from hgb.core.errors import HGBError
-from hgb.core.graph import Features
+from hgb.core.graph import Array, Features
+from hgb.core.moments import spelled
+from hgb.core.timeline import Timeline
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.imported import find_imported, imported_at, imported_names, kept_revisions
 from hgb.datasets.registry import registry
@@ -69,7 +71,7 @@ def list_kept(name: str) -> list[dict[str, Any]]:
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
-    graph, task = dataset.graph, dataset.task
+    graph, task, timeline = dataset.graph, dataset.task, dataset.graph.timeline
     spec = registry()[dataset.official_name] if dataset.official_name else None
     own = dataset.cache if isinstance(dataset.cache, ImportedSet) else None
     return {
@@ -79,6 +81,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "fingerprint": dataset.fingerprint,
         "task": task.name,
         **task.describe(),
+        **({"subject": timeline.subject, "examples": len(timeline.times)} if timeline else {}),
         **{key: value for key, value in dataset.provenance.items() if key != "data"},
         "splits": spec.splits if spec and spec.splits > 1 else None,
         "split": dataset.split,
@@ -89,13 +92,26 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "cite": spec.cite if spec else None,
         "node_types": [
             {"name": name, "nodes": count, **_describe_features(graph.features[name])}
+            | _period(timeline, name)
             for name, count in graph.num_nodes.items()
         ],
         "relations": [
-            {**relation._asdict(), "edges": edges.shape[1]} for relation, edges in graph.edges.items()
+            {**relation._asdict(), "edges": edges.shape[1]} | _period(timeline, relation)
+            for relation, edges in graph.edges.items()
         ],
         **({"folder": str(own.folder), "kept_revisions": list_kept(own.name)} if own else {}),
     }
+
+
+def _period(timeline: Timeline | None, owner: Any) -> dict[str, str]:
+    """The first and last time of a node type's or a relation's own, on a graph with a timeline."""
+    if timeline is None:
+        return {}
+    owners: dict[Any, Array] = {**timeline.nodes, **timeline.edges, timeline.example: timeline.times}
+    times = owners.get(owner, np.zeros(0))
+    if not len(times := times[np.isfinite(times)]):
+        return {"time": "none"}
+    return {"time": " to ".join(spelled([times.min(), times.max()], timeline.is_dated))}
 
 
 def _describe_features(features: Features) -> dict[str, Any]:

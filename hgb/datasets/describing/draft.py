@@ -92,6 +92,7 @@ class _Draft:
             each.name for each in goal.table.fields if each.kind == "dates" and not each.time_format
         ]:
             yield from _comment(f"To predict the future: split: {_yaml({'by': 'time', 'column': dates[0]})}")
+            yield from _comment("Each table with links then needs its `time`, or `time: none`.")
 
     def _node(self, table: Surveyed) -> Iterator[str]:
         assert table.key is not None
@@ -100,6 +101,7 @@ class _Draft:
         yield f"    id: {_yaml(table.key.name)}"
         if table.repeats:
             yield f"    repeated: first  # {table.repeats:,} more rows repeat an id"
+        yield from _time(table)
         features = [each for each in table.fields if each.type is None]
         for kind in KINDS:
             if names := [each.name for each in features if each.kind == kind]:
@@ -124,6 +126,7 @@ class _Draft:
                 yield f"    {key}: {self._end(end, 0 if end.is_list else len(table) - end.filled)}"
             if table.relation:
                 yield f"    relation: {_yaml(table.relation.name)}"
+            yield from _time(table)
         rest = [each.name for each in table.fields if each.type is None and each is not table.relation]
         if table.edges and rest:
             yield from _comment(f"Left out: {', '.join(rest)} (edges have no features).", 4)
@@ -175,6 +178,13 @@ class _Draft:
                 yield "  other: drop  # classes that only test nodes have"
         yield f"  task: {goal.task}"
         yield from self._split(goal)
+
+
+def _time(table: Surveyed) -> Iterator[str]:
+    """A comment, since only the user knows whether a date is when its row came to be, or a birthday."""
+    for each in (each for each in table.fields if each.kind == "dates"):
+        time = {"column": each.name, "time_format": each.time_format} if each.time_format else each.name
+        yield f"    # time: {printable(_yaml(time))}  # for a split by time, if that is when a row came to be"
 
 
 def _yaml(value: Any) -> str:

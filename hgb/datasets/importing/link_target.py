@@ -58,7 +58,8 @@ def timed_links(
     graph, sources = network.graph(lambda each: each < starts[0])
     cut = Cut(times, network.edge_times.keys(), starts)
     content = link_content(graph, task_name, targets, clock.split, {}, optional=optional, cut=cut)
-    provenance = {**splits.cut_offs(clock, starts), **content.provenance}
+    timed = {"timed_relations": [str(each) for each in graph.edges if each in cut.timed]}
+    provenance = {**splits.cut_offs(clock, starts), **timed, **content.provenance}
     return replace(content, provenance=provenance), network.listed_ids(), sources
 
 
