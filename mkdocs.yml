@@ -64,6 +64,7 @@ nav:
       - Reports: reports.md
       - Resuming: resuming.md
       - Your own data: own-data.md
+      - Splits by time: time.md
       - Table files: table-files.md
       - Feature columns: features.md
       - Your own model: own-model.md

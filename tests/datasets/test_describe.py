@@ -73,6 +73,9 @@ def test_a_folder_gives_keys_links_and_kinds(shop):
         "text": ["about"],
     }
     assert users["time_format"] == {"joined": "%d/%m/%Y"}
+    assert (
+        '# time: {column: joined, time_format: "%d/%m/%Y"}' in (shop.parent / "drafts/graph.yaml").read_text()
+    )
     assert (items["id"], items["repeated"], items["numeric"]) == ("item_id", "first", ["price", "rating"])
     assert ends(data) == {("users", "users"), ("items", "tags"), ("users", "items")}
     assert data.graph.num_nodes == {"items": 30, "users": 60, "tags": 7}

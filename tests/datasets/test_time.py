@@ -1,12 +1,19 @@
 """Splits by time: the keys that date rows, examples at a time, and what later rows must not change."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hgb import Graph, HGBError, Relation, import_dataset, load_dataset
 from hgb.core.moments import DAY, spelled
+from hgb.datasets.packing import read_packed, with_header
+from hgb.datasets.public_file import public_file, read_public_file
+from hgb.datasets.summary import summarise
 
+STORED = Path(__file__).parent / "stored"
 START = pd.Timestamp("2024-01-01")
 PLACED, VISITS = Relation("order", "by", "user"), Relation("user", "visits", "page")
 
@@ -79,6 +86,47 @@ def test_each_time_is_in_the_fingerprint():
         {"target__window": 5},
     ]
     assert len({import_dataset(shop(**each), "shop", overwrite=True).fingerprint for each in changes}) == 5
+
+
+def test_a_stored_set_keeps_its_times_and_shows_them(private_home):
+    shutil.copytree(STORED / "format2-times", private_home / "imported/kept")
+    kept = load_dataset("kept")
+    facts = summarise(kept)
+
+    assert kept.fingerprint == import_dataset(shop(), "shop").fingerprint
+    assert (facts["examples"], facts["valid_from"], facts["test_from"]) == (60, day(70), day(90))
+    assert [each["time"] for each in facts["node_types"][:2]] == ["none", f"{day(11)} to {day(101)}"]
+    assert facts["relations"][1]["time"] == f"{day(11)} to {day(101)}"
+    assert "time_rule" not in kept.provenance
+
+
+def test_a_set_that_was_split_without_the_rule_says_so(private_home, caplog):
+    shutil.copytree(STORED / "format1-time", private_home / "imported/earlier")
+    data = load_dataset("earlier")
+
+    assert (data.task.target, data.graph.timeline, data.provenance["time_rule"]) == ("user", None, "not kept")
+    assert "import it again" in caplog.text
+
+
+def test_a_download_has_its_times_checked(tmp_path):
+    data, file = import_dataset(shop(), "shop"), tmp_path / "shop.npz"
+    file.write_bytes(public_file(data))
+    np.testing.assert_array_equal(
+        read_public_file(file).graph.edge_times(VISITS), data.graph.edge_times(VISITS)
+    )
+    header, arrays = read_packed(file)
+    assert header["public_format"] == 2  # which version 0.1.0 refuses
+    del arrays["header"]
+
+    for name, damaged in [
+        ("subjects", arrays["timeline.subjects"] + 1),
+        ("known", arrays["timeline.times"]),
+        ("edges1", arrays["timeline.edges1"][1:]),
+        ("nodes1", arrays["timeline.nodes1"] * np.nan),
+    ]:
+        np.savez(file, **with_header(header, arrays | {f"timeline.{name}": damaged}))
+        with pytest.raises(HGBError, match="is damaged"):
+            read_public_file(file)
 
 
 def test_scalers_and_the_unit_come_from_the_training_period():
