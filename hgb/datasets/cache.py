@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 CACHE_VERSION = 4  # raise it whenever the layout, or what a reader makes of a file, changes
 
+IDS = Path("public", "ids.npz")
+
 Part = TypeVar("Part")
 
 
@@ -33,6 +35,12 @@ class CacheEntry:
 
     def public_part(self) -> PublicPart:
         return self._get(PUBLIC, packing.decode_public)
+
+    def ids(self) -> Arrays:
+        """Each type's ids, of a set whose content has them."""
+        return self._get(
+            IDS, lambda header, _: {t: np.array(ids, object) for t, ids in header["ids"].items()}
+        )
 
     def sealed_answers(self, fingerprint: str) -> Examples:
         """The test examples, sorted by query. Only hgb.evaluation may call this."""
@@ -64,6 +72,7 @@ class CacheEntry:
 
     def _store(self, content: Content) -> None:
         stamp = {"version": CACHE_VERSION, "entry": self.folder.name}
-        for part, (header, arrays) in packing.encode_parts(content.public_part(), content).items():
+        parts: dict[Path, tuple[Header, Arrays]] = {IDS: ({"ids": content.ids}, {})} if content.ids else {}
+        for part, (header, arrays) in (parts | packing.encode_parts(content.public_part(), content)).items():
             with writing_whole(self.folder / part) as file:
                 np.savez(file, **packing.with_header(stamp | header, arrays))

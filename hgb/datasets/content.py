@@ -1,7 +1,7 @@
 """A dataset's parsed content, and its fingerprint."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +47,7 @@ class Content:
     shared_fingerprint: str | None = None  # of all the set's splits, if this is one of them
     # Known edges that are neither in the graph nor test links. They are sealed, and not in the fingerprint.
     withheld: Mapping[Relation, Array] = field(default_factory=dict)
+    ids: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by type, if a registered set has its own
 
     def public_part(self) -> PublicPart:
         # Shuffled, because ids in ascending order can follow the classes. Distinct, because only negative

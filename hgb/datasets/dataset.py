@@ -47,7 +47,7 @@ class Dataset(PublicPart):
         splits: How many of them a run goes through.
         defect: Why it may be audited but not scored.
         label_rate: The share of the training examples that `problem` gives.
-        shared_ids: Internal: in a server's download of a set with its user's names, the ids that it shows.
+        shared_ids: Internal: a registered set's own ids, or those that a server's download shows.
     """
 
     name: str

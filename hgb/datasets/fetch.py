@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,6 +31,8 @@ def fetch(spec: DatasetSpec) -> DatasetFiles:
     """The files from an earlier download, else from the manual folder, else from the first good source."""
     if spec.like is not None:
         spec = registry()[spec.like]
+    if spec.files_name is not None:
+        spec = replace(spec, name=spec.files_name)
     folder, manual = _downloads() / spec.name, home() / "manual"
     failures: list[FileFormatError] = []
     busy_hosts = set()

@@ -149,6 +149,8 @@ def _load_registered(spec: DatasetSpec, split: int = 0) -> Dataset:
             f"Delete {entry.folder} and try again; if that does not help, report it as a fault in hgb."
         )
     dataset = _dataset(spec.name, spec, public, entry)
+    if spec.described_by:
+        dataset = replace(dataset, shared_ids=entry.ids())
     return dataset if spec.splits == 1 else replace(dataset, split=split, splits=spec.splits)
 
 

@@ -131,8 +131,8 @@ def _most_probable(
 def best_share(
     task: NodeClassification, logits: Array, truth: Examples, prior: Array, shares: Sequence[float]
 ) -> float:
-    """The first of the `shares` of the `prior` to take off the logits that gives the best first metric."""
-    metric = task.metric(task.metrics[0])
+    """The first of the `shares` of the `prior` to take off the logits that gives the best classes."""
+    metric = task.metric(task.class_metrics[0])
     scores = [task.score(truth, task.decide(logits - share * prior)) for share in shares]
     return shares[int(np.argmax([metric.sign * each.get(metric.name, 0) for each in scores]))]
 

@@ -1,10 +1,12 @@
-"""Figures quoted from papers. published.csv has them in percent, each with its source."""
+"""Figures quoted from papers. published.csv has them as the board shows them, each with its source."""
 
 import csv
 from collections import Counter
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
+
+from hgb.metrics import METRICS
 
 
 class Figure(NamedTuple):
@@ -16,7 +18,7 @@ class Figure(NamedTuple):
 class Quote(NamedTuple):
     title: str  # the model, as the source names it
     model: str  # hgb's name for it, if hgb has it
-    figures: dict[str, Figure]  # by metric, as fractions
+    figures: dict[str, Figure]  # by metric, as results store them
 
 
 @cache
@@ -30,6 +32,7 @@ def quotes(dataset: str) -> list[Quote]:
             title, metric = row["title"], row["metric"]
             seen[title, metric] += 1
             quote = found.setdefault((title, seen[title, metric]), Quote(title, row["model"], {}))
-            std = float(row["std"]) / 100 if row["std"] else None
-            quote.figures[metric] = Figure(float(row["mean"]) / 100, std, row["source"])
+            scale = METRICS[metric].scale
+            std = float(row["std"]) / scale if row["std"] else None
+            quote.figures[metric] = Figure(float(row["mean"]) / scale, std, row["source"])
     return list(found.values())

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from itertools import count
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from statistics import fmean, pstdev
 
 from hgb.core.errors import HGBError
@@ -62,7 +62,8 @@ class Table:
         latest = max((e["entry"] for e in entries), key=lambda e: (bool(e["warnings"]), e["date"]))
         self.warnings = latest["warnings"]
         quoted = quotes(self.dataset) if self.origin in ("official", "unverified") else []
-        self.quoted = sorted(quoted, key=lambda each: -each.figures.get(goal.name, Figure(0, 0)).mean)
+        worst = Figure(-goal.sign * inf, None)
+        self.quoted = sorted(quoted, key=lambda each: -goal.sign * each.figures.get(goal.name, worst).mean)
         self.rows = [Row(entry, self.metrics, quoted) for entry in entries]
         self.rows.sort(key=lambda row: -goal.sign * row.test[goal.name].mean)
         self.charted = [row for at, row in enumerate(self.rows) if at < CHART_ROWS or row.floor]

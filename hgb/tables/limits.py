@@ -11,6 +11,7 @@ LIMITS = {
     "cells in a sheet": 100_000_000,
     "nodes": 20_000_000,
     "edges": 100_000_000,
+    "examples": 10_000_000,
     "relations": 2_000,
     "feature values": 500_000_000,
     "classes": MAX_CLASSES,

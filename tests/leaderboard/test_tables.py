@@ -141,7 +141,7 @@ def test_every_published_figure_is_quoted_with_its_own_source():
     rows = list(csv.DictReader(text.splitlines()))
     listed = [(r["dataset"], r["title"], r["metric"], float(r["mean"]), r["source"]) for r in rows]
     quoted = [
-        (dataset, quote.title, metric, round(100 * figure.mean, 6), figure.source)
+        (dataset, quote.title, metric, round(METRICS[metric].scale * figure.mean, 6), figure.source)
         for dataset in registry()
         for quote in quotes(dataset)
         for metric, figure in quote.figures.items()

@@ -5,11 +5,23 @@ from pathlib import Path
 
 from hgb.datasets.content import Content, FixedSplits
 from hgb.datasets.files import DatasetFiles
-from hgb.datasets.formats import gatne, geom_gcn, graph_list, heco, kgcn, ogb, planetoid, rdf, recbole
+from hgb.datasets.formats import (
+    described,
+    gatne,
+    geom_gcn,
+    graph_list,
+    heco,
+    kgcn,
+    ogb,
+    planetoid,
+    rdf,
+    recbole,
+)
 from hgb.datasets.hgb_format import dataset_files, read_content
 from hgb.datasets.registry import DatasetSpec
 
 _READERS: dict[str, Callable[[DatasetFiles, DatasetSpec], Content | FixedSplits]] = {
+    "described": described.read,
     "gatne": gatne.read,
     "geom_gcn": geom_gcn.read,
     "graph_list": graph_list.read,

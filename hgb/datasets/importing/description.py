@@ -21,6 +21,7 @@ from hgb.core.graph import Relation
 from hgb.core.names import canonical, require_name
 from hgb.core.sections import Names, Section
 from hgb.core.written_settings import read_settings
+from hgb.datasets.importing.derived_keys import Derive
 from hgb.datasets.importing.feature_columns import FeatureColumns
 from hgb.datasets.importing.several import Several
 from hgb.tables.format import Format
@@ -206,9 +207,14 @@ class Target(Section):
     format: Format = Format()
     id: str | None = None
     relation: Names = Field(default_factory=list)
+    derive: Derive | None = None
 
     @model_validator(mode="after")
     def _one_task(self) -> Self:
+        if self.derive:
+            if self.model_fields_set != {"node", "derive"} or not self.node:
+                raise ValueError("derive goes with node, and with no other key")
+            return self
         if self.model_fields_set - {"relation", "task"} if self.relation else not (self.node and self.column):
             raise ValueError("give node and column to predict labels, or relation alone to predict links")
         tasks = ("link_prediction", "recommendation") if self.relation else ("classification", "regression")
@@ -284,7 +290,11 @@ class Description(Section):
         for node_type, nodes in self.nodes.items():
             if nodes.table is None and node_type not in mentioned:
                 raise HGBError(f"The node type {node_type} has no table, and no relation mentions it.")
-        if self.target.node and self.target.table is None and self.nodes[self.target.node].table is None:
+        if (
+            self.target.column
+            and self.target.table is None
+            and self.nodes[str(self.target.node)].table is None
+        ):
             raise HGBError(f"{self.target.node} has no table. Give the target a table and an id.")
         return self
 

@@ -10,6 +10,7 @@ from hgb.core.graph import Array, Graph, Relation
 from hgb.core.names import find_name
 from hgb.datasets.content import Content
 from hgb.datasets.importing import leaks
+from hgb.datasets.importing.derived import derived_set
 from hgb.datasets.importing.description import Description, Link, Nodes, Split, find_relations
 from hgb.datasets.importing.link_target import link_content, timed_links, with_distinct_edges
 from hgb.datasets.importing.network import Network, by_id, open_section, read_network
@@ -31,6 +32,8 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
             "The description has no target. Add `target: {node: TYPE, column: NAME}` to predict a column, or "
             "`target: {relation: NAME}` to predict links."
         )
+    if description.target.derive:
+        return derived_set(description, description.target.derive)
     named, description = description.target.relation, _with_split(_with_described_targets(description))
     leaks.refuse_target_as_input(description)
     target, split = description.target, description.split

@@ -24,6 +24,8 @@ class DatasetSpec:
     format: str = "hgb"  # or a reader of hgb.datasets.formats
     splits: int = 1  # fixed splits, or folds
     like: str | None = None  # the set whose entry this one changes, and whose files it shares
+    files_name: str | None = None  # of its files in a mirror and among the downloads, if not its own
+    described_by: Sequence[str] = ()  # files in this folder that together are its description of tables
     labels_per_class: int | None = None  # which of HeCo's splits it has
     scored_relations: Sequence[int] = ()  # which of GATNE's relations are targets, if not all
     test_links: int | None = None
@@ -61,6 +63,7 @@ def registry() -> Mapping[str, DatasetSpec]:
         "heco",
         "gatne",
         "recommendation",
+        "forecasts",
         "citations",
         "web_pages",
         "graphs",

@@ -7,6 +7,7 @@ from typing import Any
 from hgb.core.names import require_name
 from hgb.datasets.load import open_for_audit
 from hgb.datasets.registry import DatasetSpec, registry
+from hgb.evaluation.audit.times import check_times
 from hgb.tasks.edges import edge_counts
 from hgb.tasks.findings import Finding
 
@@ -56,7 +57,11 @@ def audit_dataset(name_or_path: str | os.PathLike[str]) -> Report:
         splits=task.split_sizes(dataset.labelled, test),
         split=dataset.split,
         fixed_validation=dataset.validates is not None,
-        findings=[_accepted(dataset.defect), *task.audit(graph, dataset.labelled, test)],
+        findings=[
+            _accepted(dataset.defect),
+            *check_times(dataset, test),
+            *task.audit(graph, dataset.labelled, test),
+        ],
     )
 
 

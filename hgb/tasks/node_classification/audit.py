@@ -18,6 +18,8 @@ from hgb.tasks.node_classification.shuffling import shuffled_labels, try_simple_
 def check_nodes(task: NodeClassification, graph: Graph, train: Examples, test: Examples) -> list[Finding]:
     if not task.multi_label:
         train, test = (Examples(p.queries, one_hot(p.targets, len(task.classes))) for p in (train, test))
+    if graph.timeline:  # its examples have no edges or features, and their ids are in order of time
+        return [_class_balance(task, train, test)]
     trials = try_simple_rules(graph, task.target, train, test)
     return [
         _split_overlap(task, graph, train, test),

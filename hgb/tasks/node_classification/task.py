@@ -29,6 +29,7 @@ class NodeClassification(NodeTask):
         multi_label: Whether a node may have any number of classes.
         with_accuracy: Whether Micro-F1 is also given as `accuracy`, as a set's published figures have it.
         positive: Of two classes, the id of the one that scores are for. Loading a dataset fills it in.
+        by_scores: Of two classes, whether ROC-AUC is the first metric, and not Macro-F1.
 
     Shapes:
         Targets and predictions are class ids `[nodes]`, or boolean `[nodes, classes]` if `multi_label`.
@@ -45,11 +46,18 @@ class NodeClassification(NodeTask):
     multi_label: bool
     with_accuracy: bool = False
     positive: int | None = None
+    by_scores: bool = False
 
     @property
     def metrics(self) -> tuple[str, ...]:
         """The F1 scores, and with two classes the metrics of scores."""
-        return ("accuracy",) * self.with_accuracy + self.core_metrics + OF_SCORES * self.is_binary
+        of_scores = OF_SCORES * self.is_binary
+        return of_scores + self.class_metrics if self.by_scores else self.class_metrics + of_scores
+
+    @property
+    def class_metrics(self) -> tuple[str, ...]:
+        """The metrics that need only the predicted classes."""
+        return ("accuracy",) * self.with_accuracy + self.core_metrics
 
     @property
     def is_binary(self) -> bool:
@@ -99,12 +107,11 @@ class NodeClassification(NodeTask):
             truth: The queries and their answers.
             predicted: Predictions as `decide` gives them.
         """
-        of_classes = [name for name in self.metrics if name not in OF_SCORES]
-        scores = self._scores(of_classes, truth, self.classes_of(predicted))
+        scores = self._scores(self.class_metrics, truth, self.classes_of(predicted))
         if predicted.dtype.names and np.ptp(truth.targets):
             positives = Examples(truth.queries, truth.targets == self.positive_class)
             scores |= self._scores(OF_SCORES, positives, predicted["score"])
-        return scores
+        return {name: scores[name] for name in self.metrics if name in scores}
 
     def for_labels(self, labelled: Examples) -> Self:
         """The positive class is the one whose name says so, and else the rarer one.
@@ -126,7 +133,13 @@ class NodeClassification(NodeTask):
     def identity(self, graph: Graph) -> list[int]:
         # A positive class counts only where a user chose it, since the default follows from the rest.
         chosen = [] if self.positive is None else [self.positive]
-        return [*super().identity(graph), len(self.classes), self.multi_label, *chosen]
+        return [
+            *super().identity(graph),
+            len(self.classes),
+            self.multi_label,
+            *chosen,
+            *[-1] * self.by_scores,
+        ]
 
     def describe(self) -> dict[str, Any]:
         facts = {"target": self.target, "classes": list(self.classes), "multi_label": self.multi_label}

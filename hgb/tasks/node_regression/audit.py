@@ -20,6 +20,8 @@ ON_BANDS = ("duplicate_features", "id_leak", "shuffled_labels")
 
 
 def check_values(target: str, graph: Graph, train: Examples, test: Examples) -> list[Finding]:
+    if graph.timeline:  # its examples have no edges or features, and their ids are in order of time
+        return [_target_shift(train.targets, test.targets)]
     cuts = np.unique(np.quantile(train.targets, np.arange(1, BANDS) / BANDS))
     # Each cut ends a band, unless it is the greatest value, which would leave the last band empty.
     cuts = np.where(cuts < train.targets.max(), cuts, np.nextafter(cuts, -np.inf))
