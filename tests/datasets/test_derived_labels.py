@@ -1,5 +1,7 @@
 """Labels that a description derives from what happened next."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,9 +51,11 @@ def labels_of(description):
     data = hgb.import_dataset(description, "shop", overwrite=True)
     timeline, problem = data.graph.timeline, data.problem(0)
     test = data.entry_with_answers().sealed_answers(data.fingerprint)
-    users, day = data.node_ids("user")[timeline.subjects].astype(int), 86400 if timeline.is_dated else 1
-    days = (timeline.times - START.timestamp() * timeline.is_dated) / day
-    assert (timeline.known - timeline.times == description["target"]["derive"]["next"] * day).all()
+    ids = [each.split("@") for each in data.node_ids(data.task.target)]
+    users, times = np.array([int(user) for user, _ in ids]), [time for _, time in ids]
+    days = (pd.to_datetime(times) - START).days if timeline.is_dated else list(map(int, times))
+    known = (timeline.known - START.timestamp()) / 86400 if timeline.is_dated else timeline.known
+    assert (known - days == 7).all()
     return {
         (users[at], days[at]): (part, label)
         for part, examples in {"train": problem.train, "valid": problem.valid, "test": test}.items()
@@ -61,14 +65,18 @@ def labels_of(description):
 
 def by_hand(orders, label, is_asked, step=7, steps=99):
     times = {"train": range(113, -1, -step), "valid": range(120, 154, step)[:steps]}
-    found = {}
+    found, orders = {}, orders.to_records()
     for part, days in (times | {"test": range(160, 194, step)[:steps]}).items():
-        for user, own in orders.groupby("user"):
-            for day in days:
-                window = own[(own.day > day) & (own.day <= day + 7)]
-                if is_asked(own.day - day) and not pd.isna(value := label(window)):
-                    found[user, day] = (part, pytest.approx(float(value)))
+        for user, day in product(range(12), days):
+            own = orders[orders.user == user]
+            window = own[(own.day > day) & (own.day <= day + 7)]
+            if is_asked(own.day - day) and (value := label(window)) is not None:
+                found[user, day] = (part, pytest.approx(float(value)))
     return found
+
+
+def of_amounts(summary):
+    return lambda rows: summary(known) if len(known := rows.amount[rows.amount > 0]) else None
 
 
 ASKED = {
@@ -82,8 +90,8 @@ FUTURE = {"examples": "with_future_rows"}
 @pytest.mark.parametrize(
     ("keys", "label"),
     [
-        ({"label": "none"}, lambda rows: rows.empty),
-        ({"label": "none", "examples": "active", "last": 10, "as_nodes": True}, lambda rows: rows.empty),
+        ({"label": "none"}, lambda rows: not len(rows)),
+        ({"label": "none", "examples": "active", "last": 10, "as_nodes": True}, lambda rows: not len(rows)),
         ({"label": "count", "time": "day", "every": 5, "steps": 2}, len),
         ({"label": "any", "where": {"status": "lost"}}, lambda rows: (rows.status == "lost").any()),
         (
@@ -91,15 +99,17 @@ FUTURE = {"examples": "with_future_rows"}
                 "label": "count",
                 "where": {"status": {"not_equal": "paid"}, "amount": {"at_least": 9, "at_most": 30}},
             },
-            lambda rows: (rows.status.isin(["lost", "late"]) & rows.amount.between(9, 30)).sum(),
+            lambda rows: (
+                np.isin(rows.status, ["lost", "late"]) & (rows.amount >= 9) & (rows.amount <= 30)
+            ).sum(),
         ),
         (
             {"label": "sum", "column": "amount", "where": {"item": ["1.0", 3]}, "as_nodes": True},
-            lambda rows: rows.amount[rows["item"].isin([1, 3])].sum(),
+            lambda rows: np.nansum(rows.amount[np.isin(rows["item"], [1, 3])]),
         ),
-        ({"label": "mean", "column": "amount", **FUTURE}, lambda rows: rows.amount.mean()),
-        ({"label": "min", "column": "amount", "every": 10, **FUTURE}, lambda rows: rows.amount.min()),
-        ({"label": "max", "column": "amount", **FUTURE}, lambda rows: rows.amount.max()),
+        ({"label": "mean", "column": "amount", **FUTURE}, of_amounts(np.mean)),
+        ({"label": "min", "column": "amount", "every": 10, **FUTURE}, of_amounts(np.min)),
+        ({"label": "max", "column": "amount", **FUTURE}, of_amounts(np.max)),
     ],
 )
 def test_labels_are_those_of_a_plain_loop(keys, label):
