@@ -19,6 +19,12 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("run_dir", type=click.Path(path_type=Path))
 @click.option("--out", type=FILE, help="The CSV file to write. [default: stdout]")
+@click.option(
+    "--at",
+    metavar="TIME",
+    help="If the labels are split by time: answer as of TIME, or with `examples`, the test examples at their "
+    "own times. [default: latest]",
+)
 @click.option("--all", is_flag=True, help="Answer for the nodes with a training label too.")
 @click.option("--id", "ids", multiple=True, metavar="ID", help="Only this node, or head. May be repeated.")
 @click.option("--ids", "ids_file", type=FILE, help="Only the nodes in this list, or its column id.")

@@ -29,6 +29,8 @@ class Timeline:
         known: From when each example's label may be an input. It is later than the example's time.
         unit: The shortest age that models tell apart, such as a day.
         is_dated: Whether times are seconds since 1970 in UTC, and not plain numbers.
+        until: The time after which rows were left out. A later example has this one in `times`.
+        uncut: Each example's time before that, if it may differ. Read it as `stated`.
 
     Shapes:
         Times are float64, and `subjects` is int64.
@@ -43,6 +45,13 @@ class Timeline:
     known: Array
     unit: float
     is_dated: bool
+    until: float = np.inf
+    uncut: Array | None = None
+
+    @property
+    def stated(self) -> Array:
+        """Each example's time as its label states it. With the subject, it names the example."""
+        return self.times if self.uncut is None else self.uncut
 
 
 class Events:

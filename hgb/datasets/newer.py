@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
+from hgb.core.moments import example_ids
 from hgb.core.pairs import distinct_edges
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.importing.description import Description, read_description
@@ -25,6 +26,7 @@ from hgb.datasets.newer_features import (
     require_names,
     stored_features,
 )
+from hgb.datasets.newer_times import Times, times_of, with_times
 from hgb.datasets.revision import ImportedSet
 from hgb.tables.column import Cells, composed, positions_in
 from hgb.tables.header import is_position
@@ -64,18 +66,23 @@ def grown_by_tables(trained: Dataset, source: str | os.PathLike[str] | Mapping[s
 
     Args:
         trained: The dataset, in the revision that the model was trained on.
-        source: A description, as a file or a dict. Its target and split are not read.
+        source: A description, as a file or a dict. Of its target and split, only the times are read.
     """
     place = "the newer description" if isinstance(source, Mapping) else os.fspath(source)
     description, known = read_description(source), _nodes(trained)
-    network, nodes = read_network(_with_trained_columns(description, known)), {}
+    timeline, times, nodes = trained.graph.timeline, None, {}
+    network = read_network(_with_trained_columns(description, known), timed=timeline is not None)
+    if timeline:
+        until = np.inf if network.is_dated is None else network.clock.until
+        network = network.until(until)
+        times = Times(network.node_times, network.edge_times, network.is_dated, until)
     for name, ids in network.ids.items():
         features = TypeFeatures(place)
         if name in known and name in network.specs:
             features = _read_features(network, name, known[name].features, place)
         nodes[name] = _Nodes(ids, True, features)
     edges = _with_trained_triples(description, network, trained.graph)
-    return _grown(trained.graph, known, place, nodes, edges)
+    return _grown(trained.graph, known, place, nodes, edges, times)
 
 
 def grown_by_dataset(trained: Dataset, later: Dataset, links: Graph) -> GrownGraph:
@@ -86,7 +93,7 @@ def grown_by_dataset(trained: Dataset, later: Dataset, links: Graph) -> GrownGra
         later: The later import.
         links: Its graph, with all the links that are known.
     """
-    return _grown(trained.graph, _nodes(trained), later.name, _nodes(later), links.edges)
+    return _grown(trained.graph, _nodes(trained), later.name, _nodes(later), links.edges, times_of(later))
 
 
 def _grown(
@@ -95,11 +102,12 @@ def _grown(
     place: str,
     nodes: Mapping[str, _Nodes],
     edges: Mapping[Relation, Array],
+    times: Times | None,
 ) -> GrownGraph:
     require_names(place, "node types", nodes, known)
     require_names(place, "relations", list(map(str, edges)), list(map(str, old.edges)))
     ids, absent, positions, features, moved = {}, {}, {}, {}, {}
-    for name in old.num_nodes:
+    for name in known:
         positions[name], texts = _matched(name, known[name], nodes[name], place)
         ids[name] = np.array(texts, dtype=object)
         row_of = np.full(len(texts), -1)
@@ -109,8 +117,16 @@ def _grown(
     for relation in old.edges:
         heads, tails = edges[relation]
         ends = [positions[relation.head][heads], positions[relation.tail][tails]]
-        moved[relation] = distinct_edges(np.stack(ends))
-    grown = GrownGraph(Graph({name: len(each) for name, each in ids.items()}, moved, features), ids, absent)
+        is_timed = old.timeline and relation in old.timeline.edges
+        moved[relation] = np.stack(ends) if is_timed else distinct_edges(np.stack(ends))
+    graph = Graph({name: len(each) for name, each in ids.items()}, moved, features)
+    if old.timeline:
+        graph, absent[old.timeline.example] = with_times(old, graph, times, positions, place)
+        new = graph.timeline
+        assert new is not None
+        named = example_ids(ids[new.subject][new.subjects], new.stated, new.is_dated)
+        ids[new.example] = np.array(named, dtype=object)
+    grown = GrownGraph(graph, ids, absent)
     _log_changes(old, grown, place)
     return grown
 
@@ -122,9 +138,11 @@ def _nodes(data: Dataset) -> dict[str, _Nodes]:
             "Import the data yourself, and train on that."
         )
     own = data.cache.manifest["own_ids"] if isinstance(data.cache, ImportedSet) else ()
+    examples = data.graph.timeline.example if data.graph.timeline else None  # they have no table to match
     return {
         name: _Nodes(pa.array(data.node_ids(name), pa.large_string()), position in own, features)
         for position, (name, features) in enumerate(stored_features(data).items())
+        if name != examples
     }
 
 
@@ -185,6 +203,8 @@ def _with_trained_triples(description: Description, network: Network, old: Graph
 def _log_changes(old: Graph, grown: GrownGraph, place: str) -> None:
     losses = []
     for name, count in old.num_nodes.items():
+        if old.timeline and name == old.timeline.example:
+            continue
         new, gone = grown.graph.num_nodes[name] - count, int(grown.absent[name].sum())
         if new or gone:
             logger.info("Of the type %s, %s nodes are new and %s are gone.", name, f"{new:,}", f"{gone:,}")

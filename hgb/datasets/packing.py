@@ -97,6 +97,8 @@ def encode_public(public: PublicPart) -> tuple[Header, Arrays]:
             "edges": [i for i, relation in enumerate(graph.edges) if relation in timeline.edges],
         }
         arrays |= {f"timeline.{name}": getattr(timeline, name) for name in ("subjects", "times", "known")}
+        if timeline.until < np.inf:
+            header["timeline"]["until"], arrays["timeline.stated"] = float(timeline.until), timeline.stated
         for kind, owners, times in (
             ("nodes", list(graph.num_nodes), timeline.nodes),
             ("edges", list(graph.edges), timeline.edges),
@@ -156,6 +158,8 @@ def _decode_timeline(stored: Header, arrays: Arrays, graph: Graph) -> Timeline:
         known=times("known", count),
         unit=unit,
         is_dated=bool(stored["is_dated"]),
+        until=float(stored.get("until", np.inf)),
+        uncut=times("stated", count) if "until" in stored else None,
     )
     is_apart = all(example not in (subject, each.head, each.tail) for each in graph.edges)
     is_ordered = np.isfinite(timeline.times).all() and (timeline.known > timeline.times).all()

@@ -45,7 +45,11 @@ def _each(trained: Predictor, problem: Problem, schema: TwoWay, chosen: list[Rel
         log.info("Validating without %s", relation)
         removed = {each: schema.graph.edges[each] for each in (relation, schema.reverse[relation])}
         edges = {each: pairs[:, :0] if each in removed else pairs for each, pairs in graph.edges.items()}
-        emptied = replace(problem, graph=Edited(graph.num_nodes, edges, graph.features, removed))
+        if timeline := graph.timeline:
+            times = {each: own[: edges[each].shape[1]] for each, own in timeline.edges.items()}
+            timeline = replace(timeline, edges=times)
+        edited = Edited(graph.num_nodes, edges, graph.features, removed, timeline=timeline)
+        emptied = replace(problem, graph=edited)
         about = [str(each) for each in removed if each in edges], graph.edges[relation].shape[1]
         try:
             without = replace(trained, model=_with_weights(rebuilt(trained, emptied), trained.model, learnt))

@@ -18,6 +18,7 @@ from hgb.heads import Head, Request
 from hgb.heads.base import Columns, finite, numbered
 from hgb.loading import Model
 from hgb.nn import BlockEncoder
+from hgb.runner.as_of import ask, require_subject
 from hgb.runner.id_lists import GivenId, positions_of
 from hgb.runner.newer_data import Data, naming_the_way_back
 from hgb.runner.reopen import OpenRun, opened
@@ -35,6 +36,7 @@ def predict(
     run: str | PathLike[str],
     *,
     dataset: Data | None = None,
+    at: object = None,
     seed: int = 0,
     ids: Iterable[object] | None = None,
     all: bool = False,
@@ -54,6 +56,8 @@ def predict(
         dataset: The data to answer on: newer tables, as a description file or a dict that may hold
             DataFrames; an import of the set, as `name` or `name@revision`; or where the run's dataset has
             moved to. The default is the latest import.
+        at: On a set whose labels are split by time, the time to answer as of: ISO text, a date, a datetime or
+            a number. The default is the latest in the data. `examples` gives the test examples at their own.
         seed: Which of the run's models.
         ids: Only these nodes, or heads, by the dataset's own ids.
         all: Whether to answer for the labelled nodes too.
@@ -65,27 +69,32 @@ def predict(
         device: As for `hgb.run`.
 
     Returns:
-        A table with the columns of the command's CSV. Ids and class names are text.
+        A table with the columns of the command's CSV. Ids, times and class names are text.
     """
     import pandas as pd
 
     given = None if ids is None else [GivenId(str(each)) for each in ([ids] if np.isscalar(ids) else ids)]
     if given == []:
         raise HGBError("`ids` is empty. Leave it out to get the default rows.")
-    options: dict[str, Any] = {"ids": given, "all": bool(all), "top": top, "relation": relation}
+    options: dict[str, Any] = {"ids": given, "all": bool(all), "top": top, "relation": relation, "at": at}
     options |= {"seed": seed, "dataset": dataset, "model": model, "backend": backend, "device": device}
     return pd.concat(map(pd.DataFrame, answers(run, embeddings, **options)), ignore_index=True)
 
 
 def answers(run: str | PathLike[str], embeddings: str | None, **arguments: Any) -> Iterator[Columns]:
     """The table in pieces. The arguments are those of `predict`, with each of the `ids` as a `GivenId`."""
-    options = {key: arguments.pop(key) for key in ("ids", "all", "top", "relation")}
+    options = {key: arguments.pop(key) for key in ("ids", "all", "top", "relation", "at")}
     options = {key: value for key, value in options.items() if value is not None and value is not False}
     if {"ids", "all"} <= options.keys():
         raise HGBError("Give either --all or some ids, not both.")
     if options.get("top", 1) < 1:
         raise HGBError(f"--top must be at least 1, not {options['top']}.")
     with opened(run, **arguments, takes="latest") as found:
+        if found.data.graph.timeline:
+            yield _as_of(found, embeddings, options)
+            return
+        if "at" in options:
+            raise HGBError(f"--at needs a set whose labels are split by time, and {found.data.name} is none.")
         trained, known = _best_informed(found)
         with trained.evaluating() as model:
             taken, what = model.export_options, found.data.task.name.replace("_", " ")
@@ -121,10 +130,32 @@ def _with_trained(pieces: list[Columns], model: Head, request: Request) -> list[
     return [piece | {TRAINED: each} for piece, each in zip(pieces, marks, strict=True)]
 
 
+def _as_of(found: OpenRun, embeddings: str | None, options: dict[str, Any]) -> Columns:
+    graph, given = found.data.graph, options.get("ids", ())
+    assert graph.timeline is not None
+    for option in sorted(options.keys() - {"ids", "all", "at"}):
+        raise HGBError(
+            f"--{option} does not apply to {found.data.task.name.replace('_', ' ')}. Leave it out."
+        )
+    if embeddings is not None:
+        require_subject(graph, embeddings)
+    subjects = _chosen(found, given, graph.timeline.subject)
+    asked = ask(found, options.get("at"), subjects, named=bool(given), labelled="all" in options)
+    with asked.trained.evaluating() as model:
+        positions = np.arange(len(asked.timeline.times))  # which stand for the ids until they are named
+        parts = lambda _: positions, lambda _: asked.examples, lambda: model.graph
+        request = Request(*parts, found.data.queries, {"all": True}, found.absent)
+        if embeddings is not None:
+            return asked.named(_embeddings(model, graph.timeline.example, request))
+        pieces = list(model.export(request))
+        (answered,) = _with_trained(pieces, model, request) if found.is_refit or found.grown else pieces
+        return asked.named(answered)
+
+
 def _best_informed(found: OpenRun) -> tuple[Predictor, Callable[[], Graph]]:
     """The model on all the edges that it can take, and what gives the graph of all the known ones."""
     if grown := found.grown:
-        return found.on_newer_data(), lambda: grown.graph
+        return found.model(), lambda: grown.graph
     known = cache(partial(_known_graph, found.data))
     if found.data.task.suggests_links:
         try:

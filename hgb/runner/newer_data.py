@@ -38,7 +38,9 @@ def grown_graph(trained: Dataset, newer: Data) -> "GrownGraph":
     else:
         grown = grown_by_tables(trained, newer)
         source = "the given tables" if isinstance(newer, Mapping) else f"the tables of {newer}"
-    new = grown.graph.total_nodes - trained.graph.total_nodes
+    counts, timeline = grown.graph.num_nodes, trained.graph.timeline
+    types = counts.keys() - {timeline and timeline.example}
+    new = sum(counts[name] - trained.graph.num_nodes[name] for name in types)
     log.info("Using %s, with %s new %s.", source, f"{new:,}", "node" if new == 1 else "nodes")
     return grown
 
@@ -60,7 +62,8 @@ def _require_shared_nodes(trained: Dataset, other: Dataset, grown: "GrownGraph")
     has_ids = all(
         isinstance(each.cache, ImportedSet) and each.cache.manifest["own_ids"] for each in (trained, other)
     )
-    kept = (~grown.absent[name][: trained.graph.num_nodes[name]] for name in trained.task.embedded_types)
+    types = {timeline.subject} if (timeline := trained.graph.timeline) else trained.task.embedded_types
+    kept = (~grown.absent[name][: trained.graph.num_nodes[name]] for name in types)
     if not (has_ids and any(each.any() for each in kept)):
         raise HGBError(
             f"{other.name} is no later import of {trained.name}: no id of yours shows a node in both. If it "

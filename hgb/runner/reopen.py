@@ -50,10 +50,12 @@ class OpenRun(NamedTuple):
     def absent(self, node_type: str) -> Array:
         return np.flatnonzero(self.grown.absent[node_type] if self.grown else [])
 
-    def on_newer_data(self) -> Predictor:
-        assert self.grown
+    def model(self, graph: Graph | None = None) -> Predictor:
+        """On the newer data, if there is any. `graph` is that or the trained one, with more examples."""
+        if not self.grown:
+            return self.load(graph)
         with naming_the_way_back(self.data):
-            return self.load(self.grown.graph)
+            return self.load(graph or self.grown.graph)
 
 
 def load_model(
@@ -82,7 +84,7 @@ def load_model(
         each type's `node_ids` in that graph.
     """
     with opened(run, seed, dataset, model, backend, device, takes="newer") as found:
-        head = (found.on_newer_data() if found.grown else found.load(None)).model
+        head = found.model().model
         head.node_ids = {name: found.node_ids(name) for name in head.graph.num_nodes}
         return head.eval()
 

@@ -27,6 +27,7 @@ from hgb.leaderboard.board import audit_warnings, read_board, table_key
 from hgb.leaderboard.entries import LONGEST_NAME, LONGEST_NOTES, Entry
 from hgb.leaderboard.site import POLICY, render_site
 from hgb.server.database import Database, DatabaseError, Entrant, QuotaError
+from hgb.server.future import refuse_later_rows
 from hgb.server.scoring import MOST_RUNS, Upload, refuse_other_datasets, scored
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Host:
                 raise HGBError(
                     f"{data.name} has several splits, and one's training labels are another's answers."
                 )
+            refuse_later_rows(data)
             if find_name(data.name, self.evaluators):
                 raise HGBError(f"Two datasets are named {data.name}. Rename one's folder.")
             self.evaluators[data.name] = Evaluator(data)

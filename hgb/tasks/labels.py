@@ -7,10 +7,14 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hgb.core.errors import FileFormatError, HGBError
+from hgb.core.escaping import printable
 from hgb.core.graph import Array, Graph
+from hgb.core.moments import spelled
 from hgb.core.problem import Examples
 from hgb.core.text import PADDING, quoted, read_index, read_rows
-from hgb.tasks.predictions import PredictionFormat
+from hgb.tasks.names import HGB
+from hgb.tasks.predictions import Columns, PredictionFormat, texts_of
+from hgb.tasks.times import examples_in, examples_of
 
 if TYPE_CHECKING:
     from hgb.tasks.table import Sheet
@@ -96,10 +100,18 @@ def parse_labels(cells: Iterable[tuple[int, list[str]]], file: str) -> LabelFile
     return LabelFile(file, rows)
 
 
+@dataclass(frozen=True, eq=False)
 class NodePredictions(PredictionFormat):
-    """Predictions for nodes. HGB's rows start with the node's global id, its name and its type."""
+    """Predictions for nodes. HGB's rows start with the node's global id, its name and its type.
+
+    In a table, an example at a time has its subject's id, and the column `time`.
+    """
 
     noun = "node"
+
+    def __post_init__(self) -> None:
+        if self.graph.timeline:
+            object.__setattr__(self, "noun", "example")
 
     @property
     def hgb_columns(self) -> tuple[str, ...]:
@@ -107,10 +119,25 @@ class NodePredictions(PredictionFormat):
 
     @property
     def other_columns(self) -> Mapping[str, str]:
-        return {"type": "type"}
+        return {"type": "type"} | ({"time": "time"} if self.graph.timeline else {})
 
     def most_rows(self, listed: Array) -> int:
-        return self.graph.num_nodes[self.task.target] + 1
+        most = self.graph.num_nodes[self.task.target] + 1
+        if timeline := self.graph.timeline:  # `hgb predict` answers for all subjects as of each time
+            most += self.graph.num_nodes[timeline.subject] * len(np.unique(timeline.stated[listed]))
+        return most
+
+    def query_columns(self, queries: Array, own: bool) -> Columns:
+        if not (timeline := self.graph.timeline):
+            return super().query_columns(queries, own)
+        subjects = self.written(timeline.subject, timeline.subjects[queries], own)
+        return {"id": subjects, "time": spelled(timeline.stated[queries], timeline.is_dated)}
+
+    def item(self, query: Array, own: bool) -> str:
+        return " at ".join(printable(cells[0]) for cells in self.query_columns(query[None], own).values())
+
+    def own_queries(self, ids: Array) -> Array:
+        return examples_of(self, texts_of(ids)) if self.graph.timeline else super().own_queries(ids)
 
     def query_rows(self, queries: Array) -> list[str]:
         return [f"{node}\t\t{self._type_id}" for node in self.written(self.task.target, queries, own=False)]
@@ -125,13 +152,22 @@ class NodePredictions(PredictionFormat):
 
     def test_rows(self, sheet: "Sheet", own: bool) -> tuple["Sheet", Array]:
         """Return the rows and their nodes, less those that `hgb predict` answers besides the test nodes."""
-        nodes = self.queries_in(sheet, own)
+        nodes = examples_in(self, sheet, own) if self._has_times(sheet, own) else self.queries_in(sheet, own)
         if not self.allows_others(sheet, own):
             return sheet, nodes
         kept = np.isin(nodes, self.queries)
         if not self.is_from_predict(sheet):  # which has the labelled nodes too, with --all
             kept |= np.isin(nodes, self.labelled.queries)
         return sheet.take(np.flatnonzero(kept)), nodes[kept]
+
+    def _has_times(self, sheet: "Sheet", own: bool) -> bool:
+        """Otherwise it has the examples' own numbers, which must not be mistaken for the user's ids."""
+        if not (self.graph.timeline and sheet.has_header):
+            return False
+        if own or "time" in sheet or any("@" in cell for cell in sheet.texts("id")):
+            return True
+        is_number = sheet.has_title(HGB + "id") or not self.own_ids
+        return not (is_number and (sheet.indices("id") >= self.graph.offsets[self.task.target]).all())
 
     @property
     def _type_id(self) -> str:

@@ -198,7 +198,7 @@ class PredictionFormat:
 
     def query_text(self, numbered: bool = False) -> str:
         """Return what `hgb datasets queries` prints."""
-        if self.is_named and not numbered:
+        if (self.is_named or self.graph.timeline) and not numbered:
             return _table_text(self.query_columns(self.queries, own=True))
         return "".join(f"{row}\n" for row in self.query_rows(self.queries))
 

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hgb.core.graph import Array, Features, Graph
+from hgb.core.graph import Array, Graph
 from hgb.core.problem import Problem
 from hgb.heads import Head
 from hgb.nn import TypeProjection
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 def as_trained(graph: Graph, trained: Graph) -> Edited:
     """The graph under the relations of training, so that no edge meets a weight that has never trained."""
+    if (graph.timeline is None) != (trained.timeline is None):
+        raise ValueError("A grown graph has a timeline if, and only if, the trained one has.")
     schema, edges = two_way(trained), {}
     for relation, before in trained.edges.items():
         edges[relation], reverse = graph.edges[relation], schema.reverse[relation]
@@ -27,7 +31,15 @@ def as_trained(graph: Graph, trained: Graph) -> Edited:
         elif before.size and reverse not in schema.added:  # the model counts on the stored reverse
             both = adjacency(graph, relation) + adjacency(graph, reverse).T
             edges[relation] = np.stack(both.nonzero()).astype(np.int64)
-    return Edited(graph.num_nodes, edges, graph.features, schema.graph.edges)
+    if (timeline := graph.timeline) is not None:  # which has no stored reverses, so edges only ever go
+        times = {each: own[: edges[each].shape[1]] for each, own in timeline.edges.items()}
+        timeline = replace(timeline, edges=times)
+    return Edited(graph.num_nodes, edges, graph.features, schema.graph.edges, timeline=timeline)
+
+
+def adds_only_examples(graph: Graph, trained: Graph) -> bool:
+    """Whether it is the trained graph itself, asked about further subjects and times."""
+    return graph.timeline is not None and graph.edges is trained.edges and graph.features is trained.features
 
 
 def grown_weights(weights: Mapping[str, Tensor], model: Head, trained: Problem) -> dict[str, Tensor]:
@@ -38,7 +50,11 @@ def grown_weights(weights: Mapping[str, Tensor], model: Head, trained: Problem) 
     old, new, grown = trained.graph.num_nodes, model.graph.num_nodes, dict(weights)
     projections = (each for each in model.modules() if isinstance(each, TypeProjection))
     embedded = {id(weight): name for each in projections for name, weight in each.embeddings().items()}
-    was_linked, is_linked = _linked(trained.graph), _linked(model.graph)
+    # On a timeline a first edge may come after the time that is asked about, and must then change nothing.
+    was_linked, is_linked = (
+        _linked(trained.graph),
+        _linked((trained if model.graph.timeline else model).graph),
+    )
     for name, nodes in _labelled(trained).items():
         was_linked[name][nodes] = True
     for key, own in model.state_dict(keep_vars=True).items():
@@ -59,11 +75,17 @@ def grown_weights(weights: Mapping[str, Tensor], model: Head, trained: Problem) 
 def with_isolated_nodes(graph: Graph, count: int = 3) -> Graph:
     """Each type gets `count` further nodes, which have its first node's features and no edge."""
 
-    def extended(rows: Features) -> Features:
+    def extended(rows: Any) -> Any:
         return None if rows is None else rows[np.r_[: rows.shape[0], [0] * count]]
 
     counts = {name: nodes + count for name, nodes in graph.num_nodes.items()}
-    return Graph(counts, graph.edges, {name: extended(rows) for name, rows in graph.features.items()})
+    features = {name: extended(rows) for name, rows in graph.features.items()}
+    if (timeline := graph.timeline) is not None:
+        keys = "subjects", "times", "known", "uncut"
+        of_examples = {key: extended(getattr(timeline, key)) for key in keys}
+        nodes = {name: extended(times) for name, times in timeline.nodes.items()}
+        timeline = replace(timeline, nodes=nodes, **of_examples)
+    return Graph(counts, graph.edges, features, timeline=timeline)
 
 
 def _filled(rows: Tensor, is_cold: Array, count: int) -> Tensor:

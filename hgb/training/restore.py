@@ -17,7 +17,7 @@ from hgb.core.spec import ModelSpec, task_key
 from hgb.heads import Head
 from hgb.loading import find_model, model_names
 from hgb.training.fit import Hardware, Predictor, build
-from hgb.training.growing import as_trained, grown_weights, with_isolated_nodes
+from hgb.training.growing import adds_only_examples, as_trained, grown_weights, with_isolated_nodes
 
 PROBED_QUERIES = 64
 
@@ -47,19 +47,24 @@ def restore(saved: Saved, problem: Problem, hardware: Hardware, graph: Graph | N
     """The model that was trained on `problem`. With a grown `graph`, it answers on that instead."""
     if graph is None:
         return _loaded(saved, _built(saved, problem, hardware), saved.weights, hardware)
-    if saved.spec.encoder and not saved.spec.encoder.inductive:
+    is_inductive = saved.spec.encoder is None or saved.spec.encoder.inductive
+    only_examples = adds_only_examples(graph, problem.graph)  # which any model that keeps time should take
+    if not (is_inductive or only_examples):
         raise _not_declared(saved.spec, problem)
-    derived = () if saved.spec.name in model_names() else probe(saved, problem, hardware)
+    derived: Collection[str] = ()
+    if not (is_inductive and saved.spec.name in model_names()):
+        derived = probe(saved, problem, hardware, graph if only_examples else None)
     return _grown(saved, _built_on(graph, saved, problem, hardware), problem, hardware, derived)
 
 
-def probe(saved: Saved, problem: Problem, hardware: Hardware) -> list[str]:
+def probe(saved: Saved, problem: Problem, hardware: Hardware, graph: Graph | None = None) -> list[str]:
     """Refuse a model whose answers move when isolated nodes are added, since a subclass inherits its claim.
 
     Returns the names of the saved tensors that only restate the graph, and would bring the old one back.
+    `graph` is the trained one with such nodes, by default a few of each type.
     """
     model = _built(saved, problem, hardware)
-    larger = _built_on(with_isolated_nodes(problem.graph), saved, problem, hardware)
+    larger = _built_on(graph or with_isolated_nodes(problem.graph), saved, problem, hardware)
     derived, others = [], larger.state_dict()
     for key, own in model.state_dict(keep_vars=True).items():
         if (
@@ -83,7 +88,7 @@ def probe(saved: Saved, problem: Problem, hardware: Hardware) -> list[str]:
 
 def _built_on(graph: Graph, saved: Saved, trained: Problem, hardware: Hardware) -> Head:
     model = _built(saved, trained.task.on_graph(trained, as_trained(graph, trained.graph)), hardware)
-    if not model.encoder.inductive:
+    if not (model.encoder.inductive or adds_only_examples(graph, trained.graph)):
         raise _not_declared(saved.spec, trained)
     return model
 

@@ -12,6 +12,7 @@ from torch.nn.utils import parametrize
 
 from hgb.core.graph import Array
 from hgb.heads import Head
+from hgb.nn.layered import EXAMPLES_PER_CHUNK
 from hgb.nn.trace import States, tracing
 from hgb.training.ortho import named_transforms
 
@@ -22,9 +23,16 @@ def forward_signals(model: Head) -> dict[str, float | None]:
     """Magnification and smoothness, on a fixed sample of the nodes that the task embeds."""
     problem, encoder, was_training = model.problem, model.encoder, model.training
     nodes = _sample(problem.graph.nodes_of_types(problem.task.embedded_types))
+    if timeline := problem.graph.timeline:  # one chunk of pasts, which starts with a row for each example
+        nodes = _sample(nodes, EXAMPLES_PER_CHUNK)
     with torch.no_grad(), parametrize.cached(), tracing() as states:
         first, last = None, model.eval().encoder(encoder.plan(nodes))
     model.train(was_training)
+    if timeline:
+        offsets, count = problem.graph.offsets, len(nodes)
+        roots = timeline.subjects[nodes - offsets[timeline.example]] + offsets[timeline.subject]
+        rooted = (rows for ids, rows in states if any(np.array_equal(ids[:count], x) for x in (roots, nodes)))
+        states = [(nodes, rows[:count]) for rows in rooted]
     if states:
         first, last = _first_and_last(states, nodes)
     # In float64, since a deep model's states can be too small or too large to square in float32.
@@ -94,8 +102,8 @@ def _first_and_last(states: States, wanted: Array) -> tuple[Tensor | None, Tenso
     return earliest(states) if visits.max() > 1 else None, earliest(states[::-1])
 
 
-def _sample(nodes: Array) -> Array:
-    return np.sort(np.random.RandomState(0).permutation(nodes)[:MOST_NODES])
+def _sample(nodes: Array, most: int = MOST_NODES) -> Array:
+    return np.sort(np.random.RandomState(0).permutation(nodes)[:most])
 
 
 def _number(value: Tensor | float) -> float | None:

@@ -1,13 +1,14 @@
 """Relations as matrices, and each relation's reverse."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from hgb.core.graph import Array, Graph, Relation
+from hgb.core.timeline import Timeline
 
 
 def adjacency(graph: Graph, relation: Relation) -> sparse.csr_array:
@@ -25,6 +26,7 @@ class Edited(Graph):
     """
 
     original: Mapping[Relation, Array]
+    timeline: Timeline | None = field(kw_only=True)  # required: without it, a model would read the future
 
 
 def schema_edges(graph: Graph) -> dict[Relation, Array]:

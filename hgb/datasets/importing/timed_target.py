@@ -103,6 +103,8 @@ def timed_set(
         known=known,
         unit=_unit(network, subject, times, trained_until),
         is_dated=bool(clock.is_dated),
+        until=until,
+        uncut=times,
     )
     graph = Graph({**graph.num_nodes, example: len(used)}, edges, features, timeline=timeline)
     provenance = splits.cut_offs(clock, starts)

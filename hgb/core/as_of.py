@@ -1,0 +1,39 @@
+"""Finding and adding a timeline's examples by their subject and time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hgb.core.graph import Array, Graph
+from hgb.core.pairs import row_numbers
+from hgb.core.timeline import Timeline
+
+
+def find_examples(timeline: Timeline, subjects: Array, times: Array) -> Array:
+    """Return the position of the example of each subject and stated time, or -1."""
+    pairs = np.column_stack([np.append(timeline.subjects, subjects), np.append(timeline.stated, times)])
+    stored, asked = np.split(row_numbers(pairs), [len(timeline.times)])
+    positions = np.full(len(pairs), -1)
+    positions[stored] = np.arange(len(stored))
+    return positions[asked]
+
+
+def with_examples(graph: Graph, subjects: Array, times: Array) -> tuple[Graph, Array]:
+    """Return a graph with these distinct examples, and their positions. Those that it lacked come last."""
+    timeline = graph.timeline
+    assert timeline is not None
+    positions = find_examples(timeline, subjects, times)
+    new = np.flatnonzero(positions < 0)
+    positions[new] = len(timeline.times) + np.arange(len(new))
+    timeline = replace(
+        cut_at(timeline, np.append(timeline.stated, times[new]), timeline.until),
+        subjects=np.append(timeline.subjects, subjects[new]),
+        known=np.append(timeline.known, np.full(len(new), np.inf)),  # no model has their labels
+    )
+    counts = {**graph.num_nodes, timeline.example: len(timeline.times)}
+    return replace(graph, num_nodes=counts, timeline=timeline), positions
+
+
+def cut_at(timeline: Timeline, stated: Array, until: float) -> Timeline:
+    """Return the timeline with examples of the `stated` times, which read no further than `until`."""
+    return replace(timeline, times=np.minimum(stated, until), until=until, uncut=stated)
