@@ -147,6 +147,13 @@ class Dataset(PublicPart):
         else:
             train, valid = self.labelled.take(~self.validates), self.labelled.take(self.validates)
             graph, train, valid = self.task.fixed_split(self.graph, train, valid, seed)
+        if timed := self.provenance.get("timed_relations"):
+            # Their edges are all from before validation, so they stay whatever their pairs do later.
+            targets = self.task.edges_of(valid)
+            earlier = {
+                r: each for r, each in self.graph.edges.items() if str(r) in timed and r not in targets
+            }
+            graph = replace(graph, edges={**graph.edges, **earlier})
         train = train if self.label_rate == 1 else thinned(train, self.label_rate, seed)
         return Problem(self.task, graph, train, valid)
 

@@ -80,7 +80,7 @@ def encode_public(public: PublicPart) -> tuple[Header, Arrays]:
         else:
             layouts.append(("sparse", features.shape[1]))
             arrays |= {f"features{i}.{name}": getattr(features, name) for name in CSR_ARRAYS}
-    header = {
+    header: Header = {
         "fingerprint": public.fingerprint,
         "task": {"name": task.name, **asdict(task)},
         "provenance": dict(public.provenance),

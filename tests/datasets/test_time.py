@@ -166,6 +166,11 @@ def test_until_drops_later_rows_and_keeps_the_examples():
     assert spelled([graph.edge_times(VISITS).max()], True) == [day(81)]
 
 
+def test_a_node_that_no_edge_mentions_can_be_asked_about():
+    data = import_dataset(shop(nodes__user={}, target__table=lambda rows: rows.replace("u5", "new")), "shop")
+    assert data.node_ids("user")[data.graph.timeline.subjects[5]] == "new"
+
+
 def test_a_time_from_two_columns_and_through_links():
     def with_clock(rows):
         return rows.assign(clock=["6:00:00", None, r"\N", "2:30 PM", "23:59:59.5", "12:00 am"] * 10)
@@ -234,6 +239,7 @@ def test_blank_times_and_zones():
         ({"edges__visits__time": {"column": "at", "time_of_day": "page"}}, "'p0' is not a time of day"),
         ({"edges__visits__table": blank_first}, "row 1, column 'at'.*the time is blank.*`blank: drop`"),
         ({"edges__visits__table": lambda rows: rows.assign(at=2024)}, "has dates as times.*has numbers"),
+        ({"target__window": 2_592_000}, "in days, not seconds"),
         ({"split__zone": "Mars"}, "'Mars' is not a zone"),
         (
             {"edges__visits__table": at_noon, "nodes__order__table": lambda rows: at_noon(rows, "+02:00")},
@@ -323,7 +329,8 @@ def test_later_rows_change_nothing_of_the_graph_that_links_train_on():
 
     for relation in first.graph.edges.keys() - {buys}:
         np.testing.assert_array_equal(first.graph.edges[relation], second.graph.edges[relation])
-    np.testing.assert_array_equal(*(each.problem(0).graph.edges[buys] for each in (first, second)))
+    for relation in first.graph.edges:
+        np.testing.assert_array_equal(*(each.problem(0).graph.edges[relation] for each in (first, second)))
     np.testing.assert_array_equal(first.graph.features["item"][:20], second.graph.features["item"][:20])
     assert first.graph.edges["item", "like", "item"].shape[1] == 15
     assert first.graph.timeline is None
@@ -345,6 +352,8 @@ def papers(**arguments):
 def test_a_graph_keeps_the_same_rule():
     with pytest.raises(HGBError, match=r"paper-cites-paper came to be.*times=\{.*or None"):
         papers()
+    with pytest.raises(HGBError, match="times must map"):
+        papers(times=np.arange(39))
     data, cites = papers(times={"cites": None})
     assert data.graph.edge_times(cites)[[0, 3, -1]].tolist() == [2000, 2001, 2009]
     assert (data.node_ids("paper_at")[-1], data.graph.timeline.unit) == ("39@2009", 1)

@@ -58,7 +58,9 @@ def import_dataset(
     if isinstance(source, Graph):
         from hgb.datasets.importing.from_graph import read_graph  # loading should not pay for pandas
 
-        content, own_ids = read_graph(source, target or {}, split or {}, ids or {}, times or {})
+        content, own_ids = read_graph(
+            source, target or {}, split or {}, ids or {}, {} if times is None else times
+        )
     elif any(each is not None for each in (target, split, ids, times)):
         raise HGBError(
             "Only a Graph takes target, split, ids and times. For tables, put them in the description."

@@ -43,12 +43,14 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
         None if target.id is None else open_section(description, target, "the target", label_columns)
     )
     in_node_table = {target.node: label_columns} if target.node and label_table is None else {}
-    network = read_network(
-        description, in_node_table, {r: [dating.get(r)] for r in {*shared, *dating}}, timed
-    )
+    # A node may be asked about before any edge mentions it.
+    listed = label_table.read() if timed and label_table else None
+    asked = {} if listed is None else {str(target.node): blanked(listed[str(target.id)])}
+    edge_columns = {each: [dating.get(each)] for each in {*shared, *dating}}
+    network = read_network(description, in_node_table, edge_columns, timed, asked)
     network.require_edges()
     if timed and target.node:
-        return timed_set(network, target, split, _timed_labels(description, network, label_table))
+        return timed_set(network, target, split, _timed_labels(description, network, listed))
     if timed:
         return timed_links(network, target.task, *_target_relations(description, named, network))
     (graph, sources), ids, rows = network.graph(), network.ids, network.rows
@@ -60,13 +62,13 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
     return content, network.listed_ids(), sources
 
 
-def _timed_labels(description: Description, network: Network, table: AnyTable | None) -> TimedLabels:
+def _timed_labels(description: Description, network: Network, table: Rows | None) -> TimedLabels:
     """Each row of the labels' own `table`, or else of the nodes' table, is an example."""
     target, column, subject = description.target, description.split.column, str(description.target.node)
     if table is None:
         rows, nodes = network.rows[subject], np.arange(len(network.ids[subject]))
     else:
-        rows = table.read()
+        rows = table
         (own := rows[str(target.id)]).refuse(own.blank(), "the id is blank. Fill it in, or remove the row.")
         nodes = _labelled_nodes(replace(own, cells=own.text()), network.ids[subject], subject)
     listed = None if target.classes is None else as_texts(target.classes)

@@ -45,7 +45,8 @@ def timed_links(
     optional: Collection[Relation] = (),
 ) -> tuple[Content, dict[str, list[str]], dict[str, FeatureSource]]:
     """Return the content of a split by time, each type's ids, and how the features were made."""
-    for relation in (each for each in targets if each not in network.edge_times):
+    dated = {*network.edge_times, *network.node_times}
+    for relation in (each for each in targets if not {each, each.head, each.tail} & dated):
         raise HGBError(f"The split is by time, so the target {relation} needs one. Give the split a column.")
     clock = network.clock
     if (until := clock.until) < np.inf:  # a link whose blank time drops it stays, so as to be no negative

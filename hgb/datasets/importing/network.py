@@ -126,10 +126,12 @@ def read_network(
     node_columns: Mapping[str, Iterable[str | None]] | None = None,
     edge_columns: Mapping[Relation, Iterable[str | None]] | None = None,
     timed: bool = False,
+    named: Mapping[str, Column] | None = None,
 ) -> Network:
     """Read the ids, links and feature columns, and any other columns given for a type or a relation.
 
     With `timed`, the times are read too, and each relation must have one or say that it has none.
+    `named` has further ids for the types that have no table.
     """
     description, clock = (
         dating.with_all_times(description) if timed else description,
@@ -169,10 +171,13 @@ def read_network(
         )
         for each, edges in relations.items()
     }
-    ids = {name: ids[name] if name in ids else _mentioned_ids(name, mentions) for name in description.nodes}
+    ids = {
+        name: ids[name] if name in ids else _mentioned_ids(name, mentions, (named or {}).get(name))
+        for name in description.nodes
+    }
     require_within("nodes", sum(map(len, ids.values())), "The graph")
 
-    edges, edge_rows, described, edge_times = dict[Relation, Array](), {}, {}, {}
+    edges, edge_rows, described, edge_times = dict[Relation, Array](), {}, {}, dict[Relation, Array]()
     for relation, spec in relations.items():
         mentioned = mentions.pop(relation)
         pairs, sources = _edges(relation, spec, mentioned, ids)
@@ -276,9 +281,10 @@ def _mentions(rows: Rows, edges: Edges, listed: Mapping[str, Cells]) -> Mentions
     return Mentions(rows, named_items(head, None, listed.get(edges.head.type)), ends)
 
 
-def _mentioned_ids(node_type: str, mentions: Mapping[Relation, Mentions]) -> Cells:
+def _mentioned_ids(node_type: str, mentions: Mapping[Relation, Mentions], more: Column | None) -> Cells:
     found = [each.heads for relation, each in mentions.items() if relation.head == node_type]
     found += [end for relation, each in mentions.items() if relation.tail == node_type for end in each.tails]
+    found += [] if more is None else [more.items(None)]
     for _, column in found:
         refuse_placeholders(column, node_type)
     ids = distinct_names([column for _, column in found])

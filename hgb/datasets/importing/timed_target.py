@@ -174,7 +174,7 @@ def _labels(
     network: Network, target: Target, split: Split, examples: TimedLabels, subject: str
 ) -> tuple[Content, tuple[float, float]]:
     """The task and its parts, on a graph of the examples alone, and when validation and test begin."""
-    example, nodes, starts = str(target.node), np.arange(len(examples.times)), []
+    example, nodes, starts = str(target.node), np.arange(len(examples.times)), list[float]()
 
     def roles_of(rows: Array) -> Array:
         times = examples.times[rows]

@@ -26,6 +26,7 @@ BLANK_TIME = (
 )
 ZONED = r"\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 TIME_OF_DAY = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?$"
+MOST_DAYS = 36_525  # a century
 LARGEST_TIME = 1e19  # above nanoseconds since 1970
 
 
@@ -65,6 +66,8 @@ class Clock:
 
     def span(self, amount: float) -> float:
         """A length of time as a description gives it: in days, or in the unit of plain numbers."""
+        if self.is_dated and abs(amount) > MOST_DAYS:
+            raise HGBError(f"A shift or window of {amount:g} days is too long. Give it in days, not seconds.")
         return amount * DAY if self.is_dated else amount
 
     def moment(self, text: str, key: str) -> float:
@@ -147,6 +150,10 @@ def _in_utc(times: Array, zone: str | None) -> Array:
 
 def _seconds_of_day(column: Column) -> Array:
     """A blank is midnight."""
+    if pa.types.is_duration(column.cells.type):  # as pandas reads a database's TIME
+        spans = column.cells.to_pandas().dt.total_seconds().fillna(0).to_numpy()
+        column.refuse((spans < 0) | (spans >= DAY), "{cell} is not within a day. Correct it.")
+        return spans
     text = column.text()
     found = pc.extract_regex(text, TIME_OF_DAY)
     hours, minutes, rest = (
