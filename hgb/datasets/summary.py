@@ -107,7 +107,7 @@ def _period(timeline: Timeline | None, owner: Any) -> dict[str, str]:
     """The first and last time of a node type's or a relation's own, on a graph with a timeline."""
     if timeline is None:
         return {}
-    owners: dict[Any, Array] = {**timeline.nodes, **timeline.edges, timeline.example: timeline.times}
+    owners: dict[Any, Array] = {**timeline.nodes, **timeline.edges, timeline.example: timeline.stated}
     times = owners.get(owner, np.zeros(0))
     if not len(times := times[np.isfinite(times)]):
         return {"time": "none"}
