@@ -164,6 +164,25 @@ def test_a_description_that_cannot_give_sound_labels_is_refused(keys, message):
         labels_of(described(shop(), **keys))
 
 
+def test_a_stray_late_row_does_not_give_a_test_of_empty_windows():
+    orders = shop()
+    orders.loc[5, "day"] = 9000
+    with pytest.raises(HGBError, match="validation examples have the label 0"):
+        labels_of(described(orders, time="day", label="count", split={}))
+
+
+def test_rows_between_two_of_a_type_count_for_the_end_that_is_named():
+    orders = shop()
+    for end, name in (("head", "user"), ("tail", "item")):
+        both = described(orders, label="count", examples="with_future_rows")
+        both["edges"]["buys"]["tail"]["type"] = "user"
+        del both["nodes"]["item"]
+        with pytest.raises(HGBError, match="at both ends"):
+            labels_of(both)
+        both["target"]["derive"]["end"] = end
+        assert labels_of(both) == by_hand(orders.assign(user=orders[name]), len, ASKED["with_future_rows"])
+
+
 def test_too_many_examples_are_refused(monkeypatch):
     monkeypatch.setitem(LIMITS, "examples", 100)
     with pytest.raises(HGBError, match=r"examples, and the limit is 100.*raise every"):

@@ -106,7 +106,7 @@ def _labels(
         labels = ((labels > 0) == (derive.label == "any")).astype(np.float64)
     defined = ~np.isnan(labels)
     subjects, at, labels = subjects[defined], at[defined], labels[defined]
-    _require_variety(labels, parts[at], derive.is_binary)
+    _require_variety(labels, parts[at])
     column = Column.of(labels, "The target", derive.column or derive.label)
     return TimedLabels(subjects, opens[at], closes[at], column, parts[at])
 
@@ -186,11 +186,11 @@ def _schedule(
     return np.concatenate(list(found.values())), parts
 
 
-def _require_variety(labels: Array, parts: Array, is_binary: bool) -> None:
-    """ROC-AUC needs both classes in every part."""
-    fix = "Change the keys under derive, or move valid_from or test_from under split."
+def _require_variety(labels: Array, parts: Array) -> None:
+    """A part with one label has no ROC-AUC, and is most often a stretch of time without records."""
+    fix = "Check the keys under derive and the rows' times, or move valid_from or test_from under split."
     for part, name in PARTS.items():
         if not len(own := labels[parts == part]):
             raise HGBError(f"The {name} part has no example. {fix}")
-        if (is_binary or part == TRAIN) and not np.ptp(own):
+        if not np.ptp(own):
             raise HGBError(f"All {len(own):,} {name} examples have the label {own[0]:g}. {fix}")

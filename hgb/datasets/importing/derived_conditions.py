@@ -40,8 +40,8 @@ def _among(column: Column, values: Sequence[str]) -> Array:
     present = pc.unique(cells).drop_null()
     if (lacking := positions_of(wanted, present) < 0).any():
         raise column.error(
-            f"no row has {values[lacking.argmax()]!r}, only {listed(present[:100].to_pylist())}. Correct it "
-            "under where."
+            f"no row has {values[int(lacking.argmax())]!r}, only {listed(present[:100].to_pylist())}. "
+            "Correct it under where."
         )
     return flags(pc.is_in(cells, wanted))
 

@@ -9,7 +9,7 @@ from hgb.core.chunks import chunks
 from hgb.core.graph import Array, Graph
 from hgb.core.problem import Examples
 from hgb.core.timeline import Timeline
-from hgb.tasks.findings import SIGNIFICANCE, Finding
+from hgb.tasks.findings import SIGNIFICANCE, Finding, Verdict
 
 MOST_SUBJECTS, MOST_CLASSES = 2000, 20
 SUSPICIOUS = 0.9  # of the greatest rank correlation that the labels allow; for a class, a ROC-AUC of 0.95
@@ -44,7 +44,7 @@ def untimed_inputs(graph: Graph, timeline: Timeline, examples: Examples) -> Find
     if source:
         summary = f"Without a time, {source} follows the labels most closely, with a lift of {best:.2f}"
         summary += ". It may have been recorded after them." if best >= SUSPICIOUS else "."
-    verdict = "warning" if best >= SUSPICIOUS else "ok"
+    verdict: Verdict = "warning" if best >= SUSPICIOUS else "ok"
     return Finding("untimed_inputs", verdict, summary, {"input": source, "lift": best})
 
 
