@@ -61,6 +61,18 @@ def test_an_untimed_input_that_tells_the_label_is_a_warning(snapshot, tags, name
     assert (found.verdict, found.figures) == ("warning", {"input": named, "lift": pytest.approx(1)})
 
 
+def test_a_view_before_a_purchase_is_no_leak():
+    pairs = pd.DataFrame({"user": USERS % 11, "item": USERS % 29, "bought": USERS + 1, "viewed": 0})
+    ends = {"head": {"column": "user", "type": "user"}, "tail": {"column": "item", "type": "item"}}
+    edges = {name: {"table": pairs.copy(), "time": name, **ends} for name in ("bought", "viewed")}
+    tables = {"nodes": {"user": {}, "item": {}}, "edges": edges}
+    data = hgb.import_dataset(tables | {"target": {"relation": "bought"}, "split": {"by": "time"}}, "shop")
+    assert data.graph.edges["user", "viewed", "item"].shape[1] == 120
+    found = {each.check: each for each in audit_dataset("shop").findings}
+    assert found["duplicate_edges"].figures["other_relation"] == 0
+    assert found["untimed_relations"].verdict == "ok"
+
+
 def test_a_set_that_was_split_without_the_rule_is_a_warning():
     data = hgb.load_dataset("demo")
     assert check_times(data, data.labelled) == []

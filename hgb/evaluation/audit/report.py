@@ -7,7 +7,7 @@ from typing import Any
 from hgb.core.names import require_name
 from hgb.datasets.load import open_for_audit
 from hgb.datasets.registry import DatasetSpec, registry
-from hgb.evaluation.audit.times import check_times
+from hgb.evaluation.audit.times import check_task, check_times
 from hgb.tasks.edges import edge_counts
 from hgb.tasks.findings import Finding
 
@@ -60,7 +60,7 @@ def audit_dataset(name_or_path: str | os.PathLike[str]) -> Report:
         findings=[
             _accepted(dataset.defect),
             *check_times(dataset, test),
-            *task.audit(graph, dataset.labelled, test),
+            *check_task(dataset, test),
         ],
     )
 

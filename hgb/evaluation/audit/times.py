@@ -1,5 +1,7 @@
 """The checks of a set that is split by time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hgb.core.graph import Array, Graph
@@ -11,6 +13,7 @@ from hgb.evaluation.audit.untimed import untimed_inputs
 from hgb.tasks.findings import Finding
 
 NAMES_SHOWN = 8
+OF_OTHER_EDGES = ("duplicate_edges", "reverse_edges")
 
 
 def check_times(dataset: Dataset, test: Examples) -> list[Finding]:
@@ -22,17 +25,30 @@ def check_times(dataset: Dataset, test: Examples) -> list[Finding]:
         )
         return [Finding("time_rule", "warning", summary)]
     if timeline is None:
-        return []
+        timed = dataset.provenance.get("timed_relations")
+        return [] if timed is None else [_untimed_relations(graph, timed)]
     labelled, problem = dataset.labelled, dataset.problem(0)
     parts = {"train": problem.train.queries, "valid": problem.valid.queries, "test": test.queries}
     return [
         _cut_offs(dataset.node_ids(timeline.example), parts),
-        _untimed_relations(graph, timeline),
+        _untimed_relations(graph, list(map(str, timeline.edges))),
         _last_inputs(graph, timeline, test.queries),
         _new_subjects(graph, timeline, test.queries),
         _shared_subjects(timeline, labelled.queries, test.queries),
         untimed_inputs(graph, timeline, labelled + test),
     ]
+
+
+def check_task(dataset: Dataset, test: Examples) -> list[Finding]:
+    """The task's own findings. An earlier edge of a test pair, as a view before a sale, is no leak."""
+    task, graph, timed = dataset.task, dataset.graph, dataset.provenance.get("timed_relations", ())
+    findings, targets = task.audit(graph, dataset.labelled, test), task.edges_of(dataset.labelled)
+    earlier = {r: edges[:, :0] for r, edges in graph.edges.items() if str(r) in timed and r not in targets}
+    if not earlier:
+        return findings
+    again = task.audit(replace(graph, edges={**graph.edges, **earlier}), dataset.labelled, test)
+    without = {each.check: each for each in again if each.check in OF_OTHER_EDGES}
+    return [without.get(each.check, each) for each in findings]
 
 
 def _cut_offs(ids: Array, parts: dict[str, Array]) -> Finding:
@@ -46,8 +62,8 @@ def _cut_offs(ids: Array, parts: dict[str, Array]) -> Finding:
     return Finding("cut_offs", "ok", f"The examples are {'; '.join(told)}.", spans)
 
 
-def _untimed_relations(graph: Graph, timeline: Timeline) -> Finding:
-    names = [str(relation) for relation in graph.edges if relation not in timeline.edges]
+def _untimed_relations(graph: Graph, timed: list[str]) -> Finding:
+    names = [name for name in map(str, graph.edges) if name not in timed]
     summary = "Every relation has a time."
     if names:
         shown = ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN)
