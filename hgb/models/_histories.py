@@ -60,7 +60,8 @@ class Histories(Neighbourhoods):
     def _plan(self, config: NeighbourhoodConfig) -> None:
         """By the schema alone, since a count of edges would include the later ones."""
         self.planned, self._skipped, self._skipped_paths = [Block(DEGREES)], [], 0
-        offered, paths = [((), ())], list[MetaPath]([()])
+        offered: list[tuple[MetaPath, tuple[int, ...]]] = [((), ())]
+        paths = list[MetaPath]([()])
         for length, windows in list(WINDOWS.items())[: 3 * bool(config.feature_hops)]:
             ends = (path[-1].tail if path else self.timeline.subject for path in paths)
             paths = [

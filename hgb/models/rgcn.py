@@ -221,7 +221,8 @@ class RGCN(LayeredEncoder):
             inputs *= config.bases if config.weights == "basis" else edges.num_types
         else:
             graph = with_reverse_relations(graph) if config.reverse_edges else graph
-            edges, reads = typed_edges(graph), [set(problem.task.embedded_types)]
+            asked = [graph.timeline.subject] if graph.timeline else problem.task.embedded_types
+            edges, reads = typed_edges(graph), [set(asked)]
             for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
                 heads = {relation.head for relation in graph.edges if relation.tail in reads[0]}
                 reads.insert(0, heads | reads[0] if config.self_term else heads)

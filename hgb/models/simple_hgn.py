@@ -36,7 +36,6 @@ from hgb.nn import (
     merged_edges,
     traced,
 )
-from hgb.nn.layered import Sweep
 from hgb.tasks import LinkPrediction, NodeRegression, Problem, Recommendation
 
 PRETRAINED_WIDTH, NARROWEST = 64, 8
@@ -189,6 +188,6 @@ class SimpleHGN(LayeredEncoder):
             return nn.functional.normalize(parts[0]) if self.config.l2_norm else parts[0]
         return torch.cat([ops.unit_rows(part) for part in parts] if self.config.l2_norm else parts, dim=1)
 
-    def forward(self, plan: ops.Plan | Sweep) -> Tensor:
+    def forward(self, plan: Any) -> Tensor:
         rows = super().forward(plan)
         return torch.cat([rows, ops.take_rows(self.frozen, plan.nodes)], dim=1) if self.recommends else rows

@@ -86,7 +86,7 @@ def typed_edges(graph: Graph) -> Block:
         times = np.concatenate([np.zeros(0), *map(graph.edge_times, graph.edges)])
     for kind, relation in enumerate(graph.edges):
         pairs = graph.edges[relation] if graph.timeline else adjacency(graph, relation).nonzero()
-        heads, tails = np.stack(pairs).astype(np.int64)
+        heads, tails = np.asarray(pairs, np.int64)
         first_head, first_tail = graph.offsets[relation.head], graph.offsets[relation.tail]
         columns.append(np.stack([heads + first_head, tails + first_tail, np.full_like(heads, kind)]))
     sources, destinations, types = np.concatenate(columns, axis=1)

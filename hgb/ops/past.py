@@ -97,7 +97,8 @@ class Pasts:
         return tuple(
             Block(
                 starts[: destinations + 1],
-                *(each[: starts[destinations]] for each in columns),
+                columns[0][: starts[destinations]],
+                columns[1][: starts[destinations]],
                 total,
                 self.edges.num_types,
                 None if given is None else given[: starts[destinations]],

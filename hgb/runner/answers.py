@@ -148,7 +148,7 @@ def _as_of(found: OpenRun, embeddings: str | None, options: dict[str, Any]) -> C
         if embeddings is not None:
             return asked.named(_embeddings(model, graph.timeline.example, request))
         pieces = list(model.export(request))
-        (answered,) = _with_trained(pieces, model, request) if found.is_refit or found.grown else pieces
+        (answered,) = _with_trained(pieces, model, request)
         return asked.named(answered)
 
 
