@@ -90,7 +90,8 @@ class Neighbourhoods(Arrays):
     def matrix(self, nodes: Array) -> sparse.csr_array:
         """float32 `[nodes, stored columns]`, for ids within the type."""
         kept = self["columns"][:, 1]
-        return sparse.hstack([self._rows(b, nodes)[:, kept[own]] for b, own in self.blocks()], format="csr")
+        blocks = [self._rows(block, nodes)[:, kept[own]] for block, own in self.blocks()]
+        return _compact(sparse.hstack(blocks, format="csr"))  # scikit-learn takes no 64-bit indices
 
     def pieces(self, nodes: Array, width: int) -> Iterator[Array]:
         """The nodes in runs whose rows fit in memory, with `width` further numbers for each."""

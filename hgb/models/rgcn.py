@@ -221,8 +221,8 @@ class RGCN(LayeredEncoder):
             inputs *= config.bases if config.weights == "basis" else edges.num_types
         else:
             graph = with_reverse_relations(graph) if config.reverse_edges else graph
-            asked = [graph.timeline.subject] if graph.timeline else problem.task.embedded_types
-            edges, reads = typed_edges(graph), [set(asked)]
+            edges, reads = typed_edges(graph), [set(problem.task.embedded_types)]
+            reads[0] |= {graph.timeline.subject} if graph.timeline else set()  # where each past starts
             for _ in range(depth):  # without a self term, only inputs exactly `depth` steps away arrive
                 heads = {relation.head for relation in graph.edges if relation.tail in reads[0]}
                 reads.insert(0, heads | reads[0] if config.self_term else heads)
@@ -251,7 +251,7 @@ class RGCN(LayeredEncoder):
         return self.layers[index](block, traced(nodes, x, self.matters[index])), None
 
     def last_hidden_states(self, nodes: Array) -> Tensor:
-        if self.matters[-1][nodes].all():
+        if self.past is not None or self.matters[-1][nodes].all():
             return super().last_hidden_states(nodes)
         # Without a self term, a node's outputs come from its neighbours' states alone. It gets their mean.
         with tracing() as states:

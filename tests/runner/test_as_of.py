@@ -24,7 +24,7 @@ def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HGB_HOME", str(folder / "home"))
         hgb.import_dataset(shop(), "shop")
-        return folder, hgb.run("sage", "shop", settings=QUICK, out=folder / "run")
+        return folder, hgb.run("sage", "shop", settings=QUICK, floors=False, out=folder / "run")
 
 
 @pytest.fixture
@@ -110,12 +110,25 @@ def test_a_removed_relation_and_the_signals_are_measured_on_each_examples_past(r
         assert None not in forward_signals(model.model).values()
 
 
+@pytest.mark.parametrize(("model", "settings"), [("rgcn", QUICK), ("linear", {})])
+def test_a_value_after_until_is_answered_as_of_until_from_the_subjects_features(tmp_path, model, settings):
+    hgb.import_dataset(shop(task="regression", until=MONTHS[4]), "cut")
+    result = hgb.run(model, "cut", settings=settings, floors=False, out=tmp_path)
+    examples = hgb.predict(tmp_path, at="examples")
+    assert set(examples["time"]) == set(MONTHS[4:])
+    assert hgb.Evaluator("cut").score(examples) == pytest.approx(result["runs"][0]["test"])
+    assert set((today := hgb.predict(tmp_path))["time"]) == {MONTHS[4]}
+    assert np.allclose(today["prediction"], hgb.predict(tmp_path, at="2030-01-01")["prediction"])
+    older = hgb.predict(tmp_path, dataset=shop(users().assign(age=99), until=MONTHS[4]))
+    assert not np.allclose(today["prediction"], older["prediction"])
+
+
 class Fixed(SAGE):
     inductive = False
 
 
 def test_a_model_that_takes_no_newer_data_answers_as_of_any_time(run, tmp_path):
-    hgb.run(Fixed, "shop", settings=QUICK, out=tmp_path)
+    hgb.run(Fixed, "shop", settings=QUICK, floors=False, out=tmp_path)
     assert len(hgb.predict(tmp_path, model=Fixed)) == 12
     with pytest.raises(hgb.HGBError, match="takes no new nodes"):
         hgb.predict(tmp_path, model=Fixed, dataset=later_shop())
