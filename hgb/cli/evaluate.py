@@ -23,6 +23,7 @@ def evaluate(dataset: str | None, files: tuple[str, ...]) -> None:
     A table with a header, such as that of `hgb predict`, has your own ids and class names:
       classes: id, class (multi-label: joined by |), and with two classes, optionally score
       values: id, value
+      either, if the labels are split by time: also time
       links: head, tail, score, and with several targets, relation
       items: user, rank, item
 

@@ -44,7 +44,8 @@ def predict(
 ) -> None:
     """Write a saved model's classes, values, new links, items or embeddings as CSV, under your own ids.
 
-    By default it answers for the nodes that have no training label, or lists the best new links or items.
+    By default it answers for the nodes that have no training label, or lists the best new links or items. If
+    the labels are split by time, it answers for each subject as of the latest time in the data.
     """
     from hgb.runner.answers import answers
     from hgb.runner.id_lists import GivenId, read_ids

@@ -251,11 +251,17 @@ class RGCN(LayeredEncoder):
         return self.layers[index](block, traced(nodes, x, self.matters[index])), None
 
     def last_hidden_states(self, nodes: Array) -> Tensor:
-        if self.past is not None or self.matters[-1][nodes].all():
+        roots = self.past.graph.nodes_of(self.past.timeline.subject) if self.past else nodes
+        if self.matters[-1][roots].all():
             return super().last_hidden_states(nodes)
-        # Without a self term, a node's outputs come from its neighbours' states alone. It gets their mean.
+        if self.past:
+            return self._by_pasts(nodes, self._neighbours_mean)
+        return self._neighbours_mean(receptive_field(self.edges, nodes, self.depth))
+
+    def _neighbours_mean(self, plan: ops.Plan) -> Tensor:
+        """Without a self term, a node's outputs come from its neighbours' states alone."""
         with tracing() as states:
-            self(plan := receptive_field(self.edges, nodes, self.depth))
+            self(plan)
         (ids, state), last = states[-1], plan.blocks[-1]
         sources = state.new_zeros(last.num_sources, state.shape[1])
         sources[torch.from_numpy(np.isin(plan.inputs[: last.num_sources], ids))] = state

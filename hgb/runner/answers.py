@@ -49,7 +49,8 @@ def predict(
 ) -> "pd.DataFrame":
     """A saved model's answers, as `hgb predict` writes them.
 
-    By default it answers for the nodes that have no training label, or lists the best new links or items.
+    By default it answers for the nodes that have no training label, or lists the best new links or items. If
+    the labels are split by time, it answers for each subject as of the latest time in the data.
 
     Args:
         run: The folder of a run.

@@ -123,6 +123,11 @@ def test_a_value_after_until_is_answered_as_of_until_from_the_subjects_features(
     assert not np.allclose(today["prediction"], older["prediction"])
 
 
+def test_rgcn_without_a_self_term_embeds_each_subject_by_its_neighbours(run, tmp_path):
+    hgb.run("rgcn", "shop", settings=QUICK | {"self_term": False}, floors=False, out=tmp_path)
+    assert hgb.predict(tmp_path, embeddings="user").iloc[:, 2:].std().max() > 1e-3
+
+
 class Fixed(SAGE):
     inductive = False
 
