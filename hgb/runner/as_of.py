@@ -61,7 +61,7 @@ def ask(found: OpenRun, at: object, subjects: Array, named: bool, labelled: bool
         trained = found.model()
         examples = np.flatnonzero(np.isin(timeline.subjects, subjects))
         examples = np.setdiff1d(examples, found.absent(timeline.example))
-        for subject in np.setdiff1d(subjects, timeline.subjects[examples])[: int(named)]:
+        for subject in np.setdiff1d(subjects, timeline.subjects[examples])[: int(named)].tolist():
             fix = "Give --at a time instead."
             raise HGBError(f"The {timeline.subject} {quoted(ids[subject])} has no example. {fix}")
         if not (named or labelled):

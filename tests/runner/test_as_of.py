@@ -128,6 +128,16 @@ def test_rgcn_without_a_self_term_embeds_each_subject_by_its_neighbours(run, tmp
     assert hgb.predict(tmp_path, embeddings="user").iloc[:, 2:].std().max() > 1e-3
 
 
+class Own(SAGE):
+    """Probed before it gets newer rows, as no built-in model is."""
+
+
+def test_an_own_model_takes_newer_tables_that_have_no_labels_and_no_split(run, tmp_path):
+    hgb.run(Own, "shop", settings=QUICK, floors=False, out=tmp_path)
+    newer = {key: later_shop()[key] for key in ("nodes", "edges")}
+    same(hgb.predict(tmp_path, model=Own, dataset=newer, at=LAST_VISIT), hgb.predict(tmp_path, model=Own))
+
+
 class Fixed(SAGE):
     inductive = False
 
