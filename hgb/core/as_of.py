@@ -37,3 +37,18 @@ def with_examples(graph: Graph, subjects: Array, times: Array) -> tuple[Graph, A
 def cut_at(timeline: Timeline, stated: Array, until: float) -> Timeline:
     """Return the timeline with examples of the `stated` times, which read no further than `until`."""
     return replace(timeline, times=np.minimum(stated, until), until=until, uncut=stated)
+
+
+def as_stale_as_the_test(timeline: Timeline, train: Array, valid: Array, seed: int) -> Timeline:
+    """Return the timeline in which these examples go without their latest rows, as the test's do by `until`.
+
+    A model that has only met fresh rows would trust old ones as much. Each training example lags as far as a
+    random later one does, and the validation examples read no row from their own period.
+    """
+    stated, times = timeline.stated, timeline.times.copy()
+    lags = (stated - times)[stated > stated[valid].max()]
+    if not lags.any():
+        return timeline
+    times[train] = stated[train] - np.random.RandomState(seed).choice(lags, len(train))
+    times[valid] = np.maximum(stated[valid] - lags.max(), stated[valid].min())
+    return replace(timeline, times=times)

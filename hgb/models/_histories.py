@@ -45,7 +45,7 @@ class Histories(Neighbourhoods):
 
     def width(self, block: Block) -> int:
         if block.kind == DEGREES:
-            return (len(FADING) + 3) * len(self._leaving(self.timeline.subject)) + 1
+            return (len(FADING) + 3) * len(self._leaving(self.timeline.subject)) + 2
         return super().width(block)
 
     def _fitting_rows(self, node_type: str) -> Any:
@@ -54,7 +54,7 @@ class Histories(Neighbourhoods):
             return rows[self._trained]
         if node_type not in self.timeline.nodes:
             return rows
-        existed = self.timeline.nodes[node_type] <= self.timeline.times[self._trained].max()
+        existed = self.timeline.nodes[node_type] <= self.timeline.stated[self._trained].max()
         return rows[np.flatnonzero(existed)] if existed.any() else 0 * rows[:1]
 
     def _plan(self, config: NeighbourhoodConfig) -> None:
@@ -118,7 +118,8 @@ class Histories(Neighbourhoods):
 
     def _degree_rows(self, nodes: Array) -> sparse.csr_array:
         subjects, times, unit = self.timeline.subjects[nodes], self.timeline.times[nodes], self.timeline.unit
-        columns = [np.minimum((times - self._born[subjects]) / unit, LONGEST_AGE)]
+        since = times - self._born[subjects], self.timeline.stated[nodes] - times
+        columns = [np.clip(each / unit, 0, LONGEST_AGE) for each in since]
         for events in map(self._of, self._leaving(self.timeline.subject)):
             firsts, lasts = events.before(subjects, times)
             kept, has_any = np.minimum(lasts - firsts, COUNTED), np.flatnonzero(lasts > firsts)

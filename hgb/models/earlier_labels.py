@@ -42,7 +42,7 @@ class EarlierLabels(Encoder):
         labelled = train + valid.take(np.isin(valid.queries, train.queries, invert=True))
         known = timeline.known[labelled.queries]
         known[len(train) :] = np.maximum(
-            known[len(train) :], np.nextafter(timeline.times[valid.queries].max(), np.inf)
+            known[len(train) :], np.nextafter(timeline.stated[valid.queries].max(), np.inf)
         )
         if isinstance(task, NodeRegression):
             centre, scale = task.scaling(train.targets)

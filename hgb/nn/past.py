@@ -1,5 +1,7 @@
 """A layered encoder's inputs for examples at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from hgb import ops
 from hgb.core.config import SampledTraining
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
+from hgb.core.timeline import FADING, recency
 from hgb.nn.projection import TypeProjection
 from hgb.nn.typed import Runs, typed_linear
 from hgb.ops.past import AGE_WIDTH, PastPlan, Pasts
@@ -29,7 +32,9 @@ class Past(nn.Module):
         self.graph, self.timeline, self.node_types = graph, graph.timeline, graph.node_types()
         self.pasts = Pasts(edges, config.fanout, graph.timeline.unit)
         self.born = graph.node_times(graph.timeline.subject)
-        self.weight = nn.Parameter(torch.zeros(len(graph.num_nodes), AGE_WIDTH, projection.width))
+        self.weight = nn.Parameter(
+            torch.zeros(len(graph.num_nodes), AGE_WIDTH + len(FADING), projection.width)
+        )
 
     def plan(self, nodes: Array, depth: int) -> PastPlan:
         timeline, examples = self.timeline, nodes - self.graph.offsets[self.timeline.example]
@@ -38,7 +43,10 @@ class Past(nn.Module):
         subjects = timeline.subjects[examples]
         roots = subjects + self.graph.offsets[timeline.subject]
         times = timeline.times[examples]
-        return self.pasts.plan(roots, times, np.minimum(self.born[subjects], times), depth)
+        plan = self.pasts.plan(roots, times, np.minimum(self.born[subjects], times), depth)
+        lags = np.zeros((len(plan.inputs), len(FADING)), np.float32)
+        lags[: len(roots)] = 1 - recency((timeline.stated[examples] - times) / timeline.unit)
+        return replace(plan, ages=np.hstack([plan.ages, lags]))
 
     def forward(self, projection: TypeProjection, plan: PastPlan) -> Tensor:
         distinct, places = np.unique(plan.inputs, return_inverse=True)

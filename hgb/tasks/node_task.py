@@ -1,10 +1,11 @@
 """What the tasks with one answer for each node share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from hgb.core.as_of import as_stale_as_the_test
 from hgb.core.graph import Array, Graph
-from hgb.core.problem import Examples, Problem
+from hgb.core.problem import Examples, Problem, Split
 from hgb.tasks.base import Task
 
 
@@ -29,6 +30,12 @@ class NodeTask(Task):
             targets: The nodes' answers, with one row for each.
         """
         raise NotImplementedError
+
+    def fixed_split(self, graph: Graph, train: Examples, valid: Examples, seed: int) -> Split:
+        if graph.timeline:
+            timeline = as_stale_as_the_test(graph.timeline, train.queries, valid.queries, seed)
+            graph = replace(graph, timeline=timeline)
+        return Split(graph, train, valid)
 
     def file_ids(self, graph: Graph, node_type: str) -> Array:
         return graph.nodes_of(node_type)
