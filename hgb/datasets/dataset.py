@@ -76,7 +76,7 @@ class Dataset(PublicPart):
 
     @property
     def origin(self) -> Origin:
-        """`official`, `unverified`, `synthetic` or `user`."""
+        """`official`, `rebuilt`, `unverified`, `synthetic` or `user`."""
         return self.provenance["data"]
 
     @property

@@ -61,7 +61,7 @@ class Table:
             self.metrics.pop("micro_f1", None)  # the same number as the accuracy
         latest = max((e["entry"] for e in entries), key=lambda e: (bool(e["warnings"]), e["date"]))
         self.warnings = latest["warnings"]
-        quoted = quotes(self.dataset) if self.origin in ("official", "unverified") else []
+        quoted = quotes(self.dataset) if self.origin in ("official", "rebuilt", "unverified") else []
         worst = Figure(-goal.sign * inf, None)
         self.quoted = sorted(quoted, key=lambda each: -goal.sign * each.figures.get(goal.name, worst).mean)
         self.rows = [Row(entry, self.metrics, quoted) for entry in entries]

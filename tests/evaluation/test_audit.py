@@ -79,7 +79,7 @@ def test_every_card_is_of_a_registered_set():
 @pytest.mark.parametrize("name", registry())
 def test_the_committed_card_is_current(name, request):
     spec = registry()[name]
-    if spec.origin == "official":
+    if spec.origin in ("official", "rebuilt"):
         request.getfixturevalue("real_data")
     report = describe_registered(name) if spec.origin == "unverified" else audit_once(name)
     assert (CARDS / f"{name}.md").read_text(encoding="utf-8") == as_card(report) + "\n"

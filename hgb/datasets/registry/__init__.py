@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, TypeAlias
 
-Origin: TypeAlias = Literal["official", "unverified", "synthetic", "user"]
+Origin: TypeAlias = Literal["official", "rebuilt", "unverified", "synthetic", "user"]
 
 
 @dataclass(frozen=True)
