@@ -116,7 +116,7 @@ class Graph:
         return times[node_type] if node_type in times else np.full(self.num_nodes[node_type], ALWAYS)
 
     def edge_times(self, relation: Relation) -> Array:
-        """Return from when each edge and both its ends exist, float64 `[edges]`. Without a time, that is -inf.
+        """Return from when each edge and both its ends exist, float64 `[edges]`, or else -inf.
 
         Args:
             relation: A key of `edges`.

@@ -26,8 +26,8 @@ class Past(nn.Module):
             raise HGBError("A set whose labels are split by time needs plan=past, and no other set takes it.")
         if edges.times is None:
             raise HGBError(
-                "This model's edges have no times, so it would see the future. Make them with merged_edges or "
-                "typed_edges, or give Block.from_edges the times from graph.edge_times."
+                "This model's edges have no times, so it would see the future. Make them with merged_edges "
+                "or typed_edges, or give Block.from_edges the times from graph.edge_times."
             )
         self.graph, self.timeline, self.node_types = graph, graph.timeline, graph.node_types()
         self.pasts = Pasts(edges, config.fanout, graph.timeline.unit)

@@ -28,8 +28,8 @@ def require_no_future(name: str, make: Callable[[Problem], Head], problem: Probl
         whole, cut = (make(each).eval()(asked) for each in (problem, _until(problem, middle)))
     if not torch.allclose(whole, cut, rtol=1e-4, atol=1e-5, equal_nan=True):
         raise HGBError(
-            f"{name} answers otherwise when the rows after an example's time are changed, so it would see the "
-            "future. Let it read the graph and the features only through its plan, and no label."
+            f"{name} answers otherwise when the rows after an example's time are changed, so it would see "
+            "the future. Let it read the graph and the features only through its plan, and no label."
         )
 
 
