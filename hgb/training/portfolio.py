@@ -193,11 +193,11 @@ def _chosen(spec: ModelSpec, members: dict[str, Member], problem: Problem, confi
             for each in [*list(outputs)[: len(members)], lowest]
         }
     # The lowest of so many losses is often luck, so a simpler choice stays until another clearly beats it.
-    best = next(iter(losses))
+    kept = next(iter(losses))
     for candidate, own in losses.items():
-        gains = losses[best] - own
-        best = candidate if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else best
-    chosen = _joined(spec, config, {name: predictors[name] for name in best}, problem)
+        gains = losses[kept] - own
+        kept = candidate if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else kept
+    chosen = _joined(spec, config, {name: predictors[name] for name in kept}, problem)
     chosen.calibrate()
     return chosen
 
