@@ -36,7 +36,7 @@ def described(users: int) -> dict:
             "item": {"table": items, "id": "id", "numeric": "price"},
         },
         "edges": {"orders": {"table": pd.DataFrame(orders), "time": "at", **ends}},
-        "target": {"node": "user", "table": labels, "id": "id", "column": "label"},
+        "target": {"node": "user", "table": labels, "id": "id", "column": "label", "window": 0},
         "split": {"by": "time", "column": "at", "valid_from": 800, "test_from": 900},
     }
 

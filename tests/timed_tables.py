@@ -32,6 +32,13 @@ def shop(people=None, rows=None, task="classification", **split):
     return {
         "nodes": {"user": {"table": people, "id": "id", "numeric": ["age"], "time": "joined"}, "page": {}},
         "edges": {"visits": {"table": rows, **ends, "time": "at"}},
-        "target": {"node": "user", "table": labels, "id": "user", "column": "label", "task": task},
+        "target": {
+            "node": "user",
+            "table": labels,
+            "id": "user",
+            "column": "label",
+            "task": task,
+            "window": 0,
+        },
         "split": {"by": "time", "column": "at", "valid_from": MONTHS[3], "test_from": MONTHS[4], **split},
     }

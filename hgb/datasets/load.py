@@ -57,7 +57,7 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
             logger.info("Using the imported %s. For the local folder, write ./%s", own.name, text)
         if find_name(text, registry()):  # by a later release, which must not change a script's data
             logger.warning("Using your imported %s. To use the registered one, rename its folder.", own.name)
-        return _load_imported(own)
+        return load_imported(own)
     if name := find_name(named, registry()):
         if path.exists():
             logger.warning("Using the registered %s. For the local folder, write ./%s", name, text)
@@ -80,7 +80,7 @@ def load_revision(name: str, fingerprint: str) -> Dataset | None:
         return None
     if found.folder in kept_revisions(found.name):
         logger.info("Using %s, the kept revision that this run was trained on.", found.place)
-    return _load_imported(found)
+    return load_imported(found)
 
 
 def split_for_seed(dataset: Dataset, seed: int) -> Dataset:
@@ -120,7 +120,7 @@ def _name_of(path: Path) -> str:
     return absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
 
 
-def _load_imported(own: ImportedSet) -> Dataset:
+def load_imported(own: ImportedSet) -> Dataset:
     own = own.with_checksums()
     return _dataset(own.name, None, own.public_part(), own)
 

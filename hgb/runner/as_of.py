@@ -8,7 +8,7 @@ import numpy as np
 from hgb.core.as_of import with_examples
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph
-from hgb.core.moments import spelled
+from hgb.core.moments import DAY, spelled
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
 from hgb.core.text import quoted
@@ -21,6 +21,7 @@ from hgb.training.fit import Predictor
 log = logging.getLogger(__name__)
 
 LATEST, EXAMPLES = "latest", "examples"
+STRAYS = 0.02  # the most of all rows that may be mistyped times
 
 
 class Asked(NamedTuple):
@@ -72,8 +73,12 @@ def ask(found: OpenRun, at: object, subjects: Array, named: bool, labelled: bool
         _warn_of_hindsight(trained, timeline, timeline.stated[unseen].min(initial=np.inf))
         return Asked(trained, timeline, examples, ids)
 
-    latest = _latest(timeline, found.absent(timeline.example))
-    moment = latest if text.lower() == LATEST else _moment(text, timeline)
+    times = _all_times(timeline, found.absent(timeline.example))
+    moment = latest = min(times.max() if len(times) else timeline.stated.max(), timeline.until)
+    if text.lower() == LATEST:
+        _refuse_strays(np.minimum(times, timeline.until), timeline)
+    else:
+        _warn_of_dates(timeline, moment := _moment(text, timeline))
     born = graph.node_times(timeline.subject)[subjects]
     if (born > moment).any() if named else (born > moment).all():
         first = np.argmax(born > moment) if named else born.argmin()
@@ -110,11 +115,39 @@ def _warn_of_hindsight(trained: Predictor, timeline: Timeline, moment: float) ->
         )
 
 
-def _latest(timeline: Timeline, absent: Array) -> float:
-    """Of the rows and the examples, but not after the rows were cut."""
+def _all_times(timeline: Timeline, absent: Array) -> Array:
+    """Of the rows and the examples."""
     columns = [*timeline.nodes.values(), *timeline.edges.values(), np.delete(timeline.stated, absent)]
-    latest = max(each.max(initial=ALWAYS) for each in columns)
-    return min(latest if latest > ALWAYS else timeline.stated.max(), timeline.until)
+    return np.concatenate([each[each > ALWAYS] for each in columns])
+
+
+def _refuse_strays(times: Array, timeline: Timeline) -> None:
+    """As of one mistyped year, every subject would look as if it had long been idle."""
+    few, times = int(np.ceil(STRAYS * len(times))), np.sort(times)
+    if len(times) <= 2 * few:
+        return
+    last = times[-few - 1 :]
+    spans = last[:-1] - times[few]
+    for at in np.flatnonzero((np.diff(last) > spans / 2) & (spans > 0))[:1]:
+        usual, latest = spelled([last[at], last[-1]], timeline.is_dated)
+        raise HGBError(
+            f"The latest time in the data is {latest}, but all except {few - at:,} of its {len(times):,} "
+            f"times end at {usual}. Correct those rows, or say when to answer, as with --at {usual}."
+        )
+
+
+def _warn_of_dates(timeline: Timeline, moment: float) -> None:
+    if not (timeline.is_dated and moment % DAY):
+        return
+    day = moment - moment % DAY
+    for name, times in [*timeline.nodes.items(), *timeline.edges.items()]:
+        if (times == day).any() and not (times[times > ALWAYS] % DAY).any():
+            log.warning(
+                "%s has dates without a time of day. Unless its time has `shift: 1`, these answers read all "
+                "its rows of %s, also those from after %s.",
+                *(name, *spelled([day, moment], True)),
+            )
+            return
 
 
 def _moment(text: str, timeline: Timeline) -> float:

@@ -170,3 +170,23 @@ def test_a_table_in_another_encoding_is_named_with_the_flag_that_reads_it(shop, 
     assert describe(shop, "--target", "users.segment").exit_code == 0
     assert "cafes.csv" in caplog.text and "--encoding cp1252" in caplog.text
     assert describe(shop, "--target", "cafes.spend", "--encoding", "cp1252").exit_code == 0
+
+
+@pytest.mark.parametrize("order", [["user_id", "asked_at", "churned"], ["user_id", "churned", "asked_at"]])
+def test_labels_at_times_are_drafted_with_what_is_left_to_fill_in(tmp_path, order):
+    (folder := tmp_path / "lab").mkdir()
+    ids = [f"u{i}" for i in range(20)]
+    users = pd.DataFrame({"id": ids, "joined": [f"2023-01-{i + 1:02}" for i in range(20)]})
+    users = users.assign(left_at=["2024-08-01", None, "2024-09-01", None] * 5, boss_id=ids[:2] * 10)
+    labels = pd.DataFrame({"user_id": ids * 6, "asked_at": [f"2024-0{i // 20 + 1}-01" for i in range(120)]})
+    users.to_csv(folder / "users.csv", index=False)
+    labels.assign(churned=["yes", "no", "no"] * 40)[order].to_csv(folder / "labels.csv", index=False)
+    out = tmp_path / "graph.yaml"
+    assert describe(folder, "--target", "labels.churned", "--out", out).exit_code == 0
+    text = out.read_text("utf-8")
+
+    assert "Check left_at: it is mostly later than joined" in text
+    text = text.replace("# window", "window").replace("# time: joined", "time: joined")
+    out.write_text(text.replace("dates: [joined, left_at]", ""), "utf-8")
+    assert import_dataset(out, "lab").graph.timeline.subject == "users"
+    assert "derive: {over: RELATION" in describe(folder).output

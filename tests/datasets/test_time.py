@@ -43,7 +43,7 @@ def shop(**changes):
             "page": {},
         },
         "edges": {"visits": {"table": visits, **ends, "time": "at"}},
-        "target": {"node": "user", "table": labels, "id": "user", "column": "churn"},
+        "target": {"node": "user", "table": labels, "id": "user", "column": "churn", "window": 0},
         "split": {"by": "time", "column": "at", "valid_from": day(70), "test_from": day(90)},
     }
     for path, value in changes.items():
@@ -359,6 +359,7 @@ def test_a_graph_keeps_the_same_rule():
     assert (data.node_ids("paper_at")[-1], data.graph.timeline.unit) == ("39@2009", 1)
 
     target = {"node": "paper", "subjects": np.arange(40) % 4, "labels": np.arange(40.0), "task": "regression"}
+    target["window"] = 0
     data, _ = papers(target=target, times={cites: np.arange(39) + 1990})
     assert data.graph.timeline.subjects.tolist() == [0, 1, 2, 3] * 10
     assert data.graph.edge_times(cites)[0] == 1990

@@ -87,7 +87,7 @@ def described(tables, labels=None, task="classification"):
             "likes": edges("likes", user, item),
             "knows": edges("knows", user, ("to", "user")),
         },
-        "target": {"node": "user", "table": labels, "id": "id", "column": "label", "task": task},
+        "target": {"node": "user", "table": labels, "id": "id", "column": "label", "task": task, "window": 0},
         "split": {"by": "time", "column": "at", "valid_from": 70, "test_from": 80},
     }
 

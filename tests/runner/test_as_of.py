@@ -152,3 +152,15 @@ def test_a_model_that_takes_no_newer_data_answers_as_of_any_time(run, tmp_path):
 def test_a_set_without_times_takes_no_time(tmp_path):
     hgb.run("majority", "demo", out=tmp_path)
     assert "split by time" in refused(tmp_path, "--at", "2024-01-01")
+
+
+def test_a_mistyped_year_is_not_taken_for_the_latest_time(run):
+    typo = shop(rows=pd.concat([visits(), visits()[:1].assign(at="2042-07-01")]))
+    with pytest.raises(hgb.HGBError, match=rf"is 2042-07-01, but all except 1 .*--at {LAST_VISIT}"):
+        hgb.predict(run, dataset=typo)
+    same(hgb.predict(run, dataset=typo, at=LAST_VISIT), hgb.predict(run))
+
+
+def test_a_time_within_a_day_of_dated_rows_warns(run, caplog):
+    hgb.predict(run, at=f"{LAST_VISIT}T09:00")
+    assert f"read all its rows of {LAST_VISIT}" in caplog.text

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from hgb.core.escaping import printable
@@ -15,8 +16,11 @@ from hgb.datasets.describing.naming import Names, stem, words
 from hgb.datasets.describing.schema import Field, Surveyed
 from hgb.datasets.describing.target import Goal
 from hgb.datasets.importing.feature_columns import KINDS
+from hgb.datasets.importing.spellings import blanked
+from hgb.tables.dates import read_dates
 
 WIDTH = 100
+MOST_TIMES = 3  # of a table's dates, those that the others are compared with
 HEADING = (
     "A draft by `hgb datasets describe`. Check the ids, links and kinds of columns, and remove any column "
     "that would not be known when you predict. Then: hgb datasets import FILE.yaml --name NAME"
@@ -30,6 +34,10 @@ NO_TARGET = """\
 # target: {relation: RELATION, task: recommendation}
 
 split: {by: stratified}"""
+DERIVE = """
+# To predict what happens next, such as no row of RELATION in 30 days, give each table its `time` and use:
+# target: {node: TYPE, derive: {over: RELATION, next: 30, label: none}}
+# split: {by: time}"""
 
 
 def write_draft(tables: list[Surveyed], goal: Goal | None, folder: Path, notes: list[str]) -> str:
@@ -79,8 +87,19 @@ class _Draft:
             yield "\n# FILL IN: no link was found, and a graph needs one. Add `links` to a type, or `edges`."
         yield ""
         yield from [NO_TARGET] if self.goal is None else self._target(self.goal)
+        is_dated = any(each.kind == "dates" for table in self.tables for each in table.fields)
+        if is_dated and not (self.goal and self.goal.asked):
+            yield DERIVE
 
     def _split(self, goal: Goal) -> Iterator[str]:
+        if goal.asked:
+            time = goal.asked[1]
+            layout = {"time_format": time.time_format} if time.time_format else {}
+            yield "  # FILL IN: the days from a label's time until it is known, or 0 if it is known at once."
+            yield "  # window: 30"
+            yield "\n# FILL IN: each table with links needs its `time` above, or `time: none`."
+            yield f"split: {_yaml({'by': 'time', 'column': time.name} | layout)}"
+            return
         if len(goal.table.files) > 1:
             yield "\nsplit: {by: file}"
             return
@@ -108,6 +127,7 @@ class _Draft:
                 yield from _list(kind, names)
         if layouts := {each.name: each.time_format for each in features if each.kind and each.time_format}:
             yield f"    time_format: {_yaml(layouts)}"
+        yield from _later_dates([each for each in features if each.kind == "dates"], len(table))
         if table.links:
             yield "    links:"
             yield from (f"      {_yaml(self.relations[each])}: {self._end(each, 0)}" for each in table.links)
@@ -140,7 +160,7 @@ class _Draft:
 
     def _source(self, table: Surveyed, indent: int = 4) -> Iterator[str]:
         files = {part: self._path(path) for part, path in table.files.items()}
-        is_split = self.goal and self.goal.table is table
+        is_split = self.goal and self.goal.table is table and not self.goal.asked
         yield f"{' ' * indent}table: {_yaml(files.get('') or (files if is_split else list(files.values())))}"
         if table.format:
             check = "  # check which stand for no value" * bool(
@@ -168,9 +188,9 @@ class _Draft:
             yield f"  relation: {_yaml(self.relations[goal.field])}"
         else:
             yield f"  node: {_yaml(self.types[goal.node])}"
-            if goal.node is not goal.table and goal.table.key:
+            if goal.node is not goal.table and (key := goal.asked[0] if goal.asked else goal.table.key):
                 yield from self._source(goal.table, 2)
-                yield f"  id: {_yaml(goal.table.key.name)}"
+                yield f"  id: {_yaml(key.name)}"
             yield f"  column: {_yaml(goal.field.name)}"
             if goal.field.joined_by:
                 yield f"  joined_by: {_yaml(goal.field.joined_by)}"
@@ -185,6 +205,22 @@ def _time(table: Surveyed) -> Iterator[str]:
     for each in (each for each in table.fields if each.kind == "dates"):
         time = {"column": each.name, "time_format": each.time_format} if each.time_format else each.name
         yield f"    # time: {printable(_yaml(time))}  # for a split by time, if that is when a row came to be"
+
+
+def _later_dates(fields: list[Field], count: int) -> Iterator[str]:
+    """A date that is after another of its row may have been filled in later, as that of a cancellation is."""
+    if len(fields) < 2:
+        return
+    dates = {each: read_dates(blanked(each.column), each.time_format, "") for each in fields}
+    times = [each for each in fields if each.filled == count][:MOST_TIMES]
+    for field, own in dates.items():
+        if earlier := [each.name for each in times if 2 * np.sum(own > dates[each]) > field.filled]:
+            yield from _comment(
+                f"Check {field.name}: it is mostly later than {' and '.join(earlier)}. Remove it from dates "
+                "if it was filled in after its row came to be. If it is a plan, such as a due date, a split "
+                f"by time needs `known_ahead: {_yaml([field.name])}`.",
+                4,
+            )
 
 
 def _yaml(value: Any) -> str:

@@ -24,18 +24,23 @@ class Goal(NamedTuple):
     table: Surveyed
     field: Field  # the labels, or the tails of the links
     task: str
-    node: Surveyed | None = None  # whose labels they are
+    node: Surveyed | str | None = None  # whose labels they are
+    asked: tuple[Field, Field] | None = None  # the id and the time, in a table of labels at times
 
 
 def choose_target(tables: list[Surveyed], name: str, task: str | None) -> Goal:
     """`name` is TABLE.COLUMN, or a table whose rows are the links to predict."""
     table, field = _find(tables, name)
-    if field is None or task in OF_LINKS or (task is None and _is_link(table, field)):
+    asked = None if field is None else _id_and_time(tables, table, field, task)
+    if field is None or task in OF_LINKS or (task is None and not asked and _is_link(table, field)):
         return _links(tables, table, field, task or OF_LINKS[0])
-    if not table.key:
+    if not (table.key or asked):
+        other = f"predict its links with --target {table.name}"
+        if not table.edges:
+            other = "if it lists a node's labels at several times, write those times like 2024-01-31"
         raise HGBError(
             f"The rows of {table.name} have no id, so they cannot have labels. Add a column `id` to that "
-            f"table, or predict its links with --target {table.name}."
+            f"table, or {other}."
         )
     if field is table.key:
         raise HGBError(f"{field.name} is the id of {table.name}. Name a column of labels or numbers.")
@@ -48,6 +53,10 @@ def choose_target(tables: list[Surveyed], name: str, task: str | None) -> Goal:
             f"{name} has {len(field.values):,} different values in {field.filled:,} cells, but there must be "
             f"2 to {MAX_CLASSES:,} classes, which rows share. Name another column."
         )
+    if asked:
+        tables.remove(table)
+        return Goal(table, field, task, asked[0].type, asked)
+    assert table.key is not None
     for other in table.fields:
         if (other.kind or other.type) and other not in (table.key, field) and _gives_away(other, field):
             other.kind, other.type, other.note = None, None, "it gives the target away"
@@ -61,6 +70,23 @@ def choose_target(tables: list[Surveyed], name: str, task: str | None) -> Goal:
         tables.remove(table)  # it holds only the labels of another table's rows
         return Goal(table, field, task, node)
     return Goal(table, field, task, table)
+
+
+def _id_and_time(
+    tables: list[Surveyed], table: Surveyed, field: Field, task: str | None
+) -> tuple[Field, Field] | None:
+    """If the table lists labels of another table's nodes, each at a time."""
+    links = [each for each in table.links if each is not field]
+    dates = [each for each in table.fields if each.kind == "dates" and each is not field]
+    # A column of many names beside an id is more likely the other end of a link.
+    is_label = field.type is None or task in OF_COLUMNS or (len(field.values) == 2 and bool(field.kind))
+    if table.key or len(links) != 1 or not dates or not is_label:
+        return None
+    others = [
+        each for other in tables if other is not table and (other.key or other.edges) for each in other.links
+    ]
+    is_known = isinstance(links[0].type, Surveyed) or any(each.type == links[0].type for each in others)
+    return (links[0], dates[0]) if is_known else None
 
 
 def _is_link(table: Surveyed, field: Field) -> bool:

@@ -12,7 +12,7 @@ from hgb.datasets import imported, releases
 from hgb.datasets.content import Content
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.hgb_format import dataset_files, find_task, read_content
-from hgb.datasets.load import load_dataset
+from hgb.datasets.load import load_imported
 from hgb.datasets.revision import FeatureSource
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,9 @@ def import_dataset(
         content = _read_hgb_format(Path(source))
     imported.store(name, content, own_ids, overwrite, sources)
     del content, own_ids, sources  # or the graph would be in memory twice
-    dataset = load_dataset(name)
+    stored = imported.find_imported(name)
+    assert stored is not None
+    dataset = load_imported(stored)
     if official := releases.with_content(dataset.fingerprint):
         logger.info("%s has the content of %s, and gets its presets.", name, official.name)
     return dataset

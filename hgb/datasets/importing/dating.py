@@ -6,7 +6,7 @@ import numpy as np
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Relation
-from hgb.datasets.importing.description import Description, Link, Time
+from hgb.datasets.importing.description import Description, Edges, Link, Nodes, Time
 from hgb.datasets.importing.leaks import identity
 from hgb.datasets.importing.times import Clock
 from hgb.tables.header import column_key
@@ -36,7 +36,35 @@ def with_all_times(description: Description) -> Description:
             f"{', '.join(map(str, left_open))} came to be, so models could see the future. Under {place}, "
             f"add `time: COLUMN`, or {fix}, or `time: none` if all were known from the start."
         )
+    _refuse_untimed_rows(description)
     return description
+
+
+def _refuse_untimed_rows(description: Description) -> None:
+    """Where one part of a description takes away the time that another gives, or never asks for it."""
+    for name, nodes in description.nodes.items():
+        for key, link in nodes.links.items():
+            if nodes.time is None and link.time and link.time.of == "tail":
+                raise HGBError(
+                    f"The link {key} makes each {name} as old as its {link.type}, so models would read later "
+                    f"rows too. Under nodes.{name}, add `time: COLUMN`, or `time: none` if all were known by "
+                    "then."
+                )
+    target, column = description.target, description.split.column
+    sections: list[Edges | Nodes] = [*description.edges.values(), *description.nodes.values()]
+    dated = {identity(each.table): each.time.column for each in sections if each.time and each.time.column}
+    if target.table is not None and column:
+        dated.setdefault(identity(target.table), column)
+    for name, edges in description.edges.items():
+        # An edge of the row's own node waits for that node.
+        owners = [description.nodes[end.type].table for end in (edges.head, edges.tail)]
+        is_own = identity(edges.table) in [identity(each) for each in owners if each is not None]
+        if edges.time and edges.time.is_none and not is_own and (found := dated.get(identity(edges.table))):
+            raise HGBError(
+                f"edges.{name} has `time: none`, but the rows of its table have the time {found!r} elsewhere "
+                f"in the description, so models would read the later ones. Give it `time: {found}` too, or "
+                "put what was known from the start in a table of its own."
+            )
 
 
 def _with_implied_times(description: Description) -> Description:

@@ -86,6 +86,11 @@ def _labels(
             f"target.derive.over: {relation} has no row with a time. Give its table a time column."
         )
     owners, times, rows = owners[kept], times[kept], rows.take(kept)
+    # A row that counts from the end of its day happened within it, as one with a time of day did.
+    shift = clock.span(_shift(description, relation, end))
+    clock.require_order(
+        times - shift + 1 if shift > 0 else times, f"the {relation} rows that give the labels"
+    )
 
     # Before the first row, a window is empty for want of records. A window that holds a row is not.
     others = [*network.node_times.values(), *network.edge_times.values()] * (
@@ -106,7 +111,7 @@ def _labels(
         labels = ((labels > 0) == (derive.label == "any")).astype(np.float64)
     defined = ~np.isnan(labels)
     subjects, at, labels = subjects[defined], at[defined], labels[defined]
-    _require_variety(labels, parts[at])
+    _require_variety(labels, parts[at], f"{clock.text(times.min())} to {clock.text(times.max())}")
     column = Column.of(labels, "The target", derive.column or derive.label)
     return TimedLabels(subjects, opens[at], closes[at], column, parts[at])
 
@@ -117,6 +122,24 @@ def _row_times(network: Network, relation: Relation, end: int) -> Array:
         return network.edge_times[relation]
     others, other = network.edges[relation][1 - end], relation[::2][1 - end]
     return network.node_times[other][others] if other in network.node_times else np.full(len(others), -np.inf)
+
+
+def _shift(description: Description, relation: Relation, end: int) -> float:
+    """All that the description adds to the times of the relation's rows."""
+    time, total = description.relations()[relation].time, 0.0
+    node_type = {"head": relation.head, "tail": relation.tail}.get(
+        str(time and time.of), relation[2 - 2 * end]
+    )
+    if time and not time.is_none:
+        total = time.shift or 0
+        if time.column:
+            return total
+    while time := (nodes := description.nodes[node_type]).time:
+        total += time.shift or 0
+        if time.of is None:
+            break
+        node_type = nodes.links[time.of].type
+    return total
 
 
 def _asked(
@@ -186,9 +209,12 @@ def _schedule(
     return np.concatenate(list(found.values())), parts
 
 
-def _require_variety(labels: Array, parts: Array) -> None:
+def _require_variety(labels: Array, parts: Array, span: str) -> None:
     """A part with one label has no ROC-AUC, and is most often a stretch of time without records."""
-    fix = "Check the keys under derive and the rows' times, or move valid_from or test_from under split."
+    fix = (
+        f"The rows run from {span}. Check those times and the keys under derive, or move valid_from or "
+        "test_from under split."
+    )
     for part, name in PARTS.items():
         if not len(own := labels[parts == part]):
             raise HGBError(f"The {name} part has no example. {fix}")

@@ -163,6 +163,7 @@ class Nodes(FeatureColumns):
     repeated: Literal["refuse", "first"] = "refuse"
     links: dict[str, Link] = Field(default_factory=dict)
     time: NodeTime = None
+    known_ahead: Names = Field(default_factory=list)  # dates that may be later than their row
 
     @model_validator(mode="after")
     def _has_ids(self) -> Self:

@@ -112,7 +112,7 @@ def _timed(
     implied: Mapping[Any, Column] | None = None,
 ) -> Network:
     """The graph with the given `times`. The types and relations that those leave open take the `implied`."""
-    clock, columns = Clock(split), dict[Any, Column | None](implied or {})
+    clock, columns = Clock(split, is_described=False), dict[Any, Column | None](implied or {})
     if not isinstance(times, Mapping):
         raise HGBError("times must map relations and node types to arrays, or to None.")
     given = {}

@@ -18,6 +18,7 @@ from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.edge_sets import with_drawn_negatives
 from hgb.datasets.importing import splits
 from hgb.datasets.importing.description import Split
+from hgb.datasets.importing.later_dates import refuse_later_dates
 from hgb.datasets.importing.network import Network
 from hgb.datasets.revision import FeatureSource
 from hgb.tables.column import Column
@@ -56,6 +57,7 @@ def timed_links(
     bare = Graph({name: len(each) for name, each in network.ids.items()}, network.edges, {})
     starts = splits.starts(_earliest(_pair_numbers(bare, targets), [times[each] for each in targets]), clock)
     clock.require_order(np.array(starts[:1]))
+    refuse_later_dates(network, np.nextafter(starts[:1], -np.inf))
     graph, sources = network.graph(lambda each: each < starts[0])
     cut = Cut(times, network.edge_times.keys(), starts)
     content = link_content(graph, task_name, targets, clock.split, {}, optional=optional, cut=cut)

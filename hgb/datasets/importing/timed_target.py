@@ -15,6 +15,7 @@ from hgb.core.timeline import Timeline
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
 from hgb.datasets.importing import leaks, splits
 from hgb.datasets.importing.description import Split, Target
+from hgb.datasets.importing.later_dates import refuse_later_dates
 from hgb.datasets.importing.network import Network
 from hgb.datasets.importing.node_target import node_content
 from hgb.datasets.importing.regression_target import value_content
@@ -57,6 +58,8 @@ def timed_set(
     subject, clock = str(target.node), network.clock
     examples = _in_order(examples, network.times_of(subject), subject)
     clock.require_order(np.unique(examples.times))
+    if is_listed := examples.parts is None:
+        _require_window(target, examples)
     example = f"{subject}_at"
     while canonical(example) in map(canonical, network.ids):
         example += "_"
@@ -83,6 +86,11 @@ def timed_set(
     subjects = np.cumsum(kept[subject])[subjects] - 1
     network = network.keeping(kept, lambda each: each <= until)
     network.require_edges()
+    refuse_later_dates(network, times, (subject, subjects))
+    if is_listed:  # a derived label's window begins after the rows of its own date
+        spec = network.specs.get(subject)
+        name = spec and spec.time and spec.time.column
+        clock.warn_of_ties(times[times <= until], network.rows[subject][name] if name else None)
     graph, sources = network.graph(lambda each: each <= trained_until)
     features = {**graph.features, example: None}
     if (rows := features[subject]) is not None and (is_later := network.times_of(subject) > until).any():
@@ -150,6 +158,16 @@ def _in_order(examples: TimedLabels, born: Array, subject: str) -> TimedLabels:
         None if parts is None else parts[order],
         None if labelled is None else np.flatnonzero(np.isin(order, labelled)),
     )
+
+
+def _require_window(target: Target, examples: TimedLabels) -> None:
+    """A subject's labels whose windows overlap tell each other, and only the user knows the window."""
+    if target.window is None and len(np.unique(examples.subjects)) < len(examples.subjects):
+        raise HGBError(
+            f"A {target.node} has labels at several times, but the target does not say how long after its "
+            "time a label is known, so one could give the next away. Add `window: 30` to the target for a "
+            'label such as "leaves within 30 days", or `window: 0` if it is known at once.'
+        )
 
 
 def _refuse_copies(network: Network, target: Target, examples: TimedLabels) -> None:

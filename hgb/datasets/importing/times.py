@@ -1,5 +1,6 @@
 """Reading a set's times as numbers that can be compared, whichever tables they come from."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 
@@ -12,11 +13,14 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.moments import DAY, spelled
 from hgb.core.timeline import ALWAYS
+from hgb.datasets.importing.coarse_times import Periods, periods_of
 from hgb.datasets.importing.description import Split, Time
 from hgb.datasets.importing.spellings import blanked
 from hgb.tables.column import Column, flags
 from hgb.tables.dates import read_dates, seconds
 from hgb.tables.numbers import NUMBER, read_numbers
+
+logger = logging.getLogger(__name__)
 
 LAYOUT = 'under split or under this column\'s time, as in `time_format: "%d/%m/%Y"`'
 BLANK = "the cell is blank. Fill it in, or leave such rows out with `blank: drop` under split."
@@ -28,6 +32,9 @@ ZONED = r"\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 TIME_OF_DAY = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?$"
 MOST_DAYS = 36_525  # a century
 LARGEST_TIME = 1e19  # above nanoseconds since 1970
+UNIX, YEARS = 1e8, 1e3  # plain numbers from these on may be Unix times, and years or days since an epoch
+OTHER_UNIT = 30  # a ratio that no two such times in one unit have
+ONE_UNIT = "Write all times in one unit, and not some in seconds and others in milliseconds."
 
 
 @dataclass
@@ -38,10 +45,12 @@ class Clock:
     """
 
     split: Split
+    is_described: bool = True  # or else its columns are the arrays that came with a Graph
     is_dated: bool | None = None  # None until a time has been read
     _first: str = ""
     _zones: dict[bool, Column] = field(default_factory=dict)  # a cell with a zone, and one without
-    _days: list[tuple[Column, Array]] = field(default_factory=list)  # columns of dates alone, and those
+    _periods: list[Periods] = field(default_factory=list)  # of the columns that have no shift
+    _ranges: list[tuple[float, float, Column]] = field(default_factory=list)  # of most of a column's numbers
 
     def read(self, column: Column, time: Time | None = None, time_of_day: Column | None = None) -> Array:
         """Return float64, with NaN for a row to leave out. Without a `time`, it is the split's column."""
@@ -55,6 +64,7 @@ class Clock:
                 raise column.error(f"holds numbers, which take no time_of_day. Give their layout {LAYOUT}.")
             else:
                 times = read_numbers(column, LARGEST_TIME)
+                self._require_one_unit(column, times)
         return self.finished(times, time, column)
 
     def finished(self, times: Array, time: Time | None, column: Column, cause: str = BLANK_TIME) -> Array:
@@ -87,15 +97,36 @@ class Clock:
     def text(self, moment: float) -> str:
         return spelled([moment], bool(self.is_dated))[0]
 
-    def require_order(self, moments: Array) -> None:
+    def require_order(self, moments: Array, what: str = "") -> None:
         """A row that has only a date may be from before or after a moment within that day."""
-        for column, days in self._days:
-            before = days[np.maximum(np.searchsorted(days, moments, side="right") - 1, 0)]
-            for moment in moments[(before < moments) & (moments < before + DAY - 3600)][:1]:
-                raise column.error(
-                    f"has dates without a time of day, so its rows of one day may be from before or after "
-                    f"{self.text(moment)}. Count them from the end of their day, as in `time: {{column: "
-                    f"{column.name}, shift: 1}}`, or from its start with `shift: 0`."
+        for periods in self._periods:
+            for moment in periods.around(moments)[:1]:
+                doubt = periods.doubt(what or self.text(moment))
+                raise periods.column.error(f"{doubt} {periods.fix(self.is_described)}")
+
+    def warn_of_ties(self, moments: Array, own: Column | None) -> None:
+        """An example reads the rows that have its date. `own` is the time of its subject's row."""
+        for key, periods in {(p.column.table, p.column.name, p.unit): p for p in self._periods}.items():
+            count = periods.counts[np.isin(periods.starts, moments)].sum()
+            if count and (own is None or key[:2] != (own.table, own.name)):
+                doubt = periods.doubt("an example of that date")
+                read = f"Examples read {count:,} such rows, which may tell their labels."
+                logger.warning("%s", periods.column.error(f"{doubt} {read} {periods.fix(self.is_described)}"))
+
+    def _require_one_unit(self, column: Column, times: Array) -> None:
+        """Beside milliseconds, every time in seconds would be in the past."""
+        known = np.sort(times[~np.isnan(times)])
+        if not len(known):
+            return
+        for below in known[:-1][(known[:-1] >= UNIX) & (known[1:] > OTHER_UNIT * known[:-1])][:1]:
+            column.refuse(times > below, f"{{cell}} is far above other times, as {below:.0f}. {ONE_UNIT}")
+        self._ranges.append((known[len(known) // 100], known[-1 - len(known) // 100], column))
+        least, _, large = max(self._ranges, key=lambda each: each[0])
+        for _, most, small in self._ranges:
+            if least >= UNIX and YEARS <= most < least / OTHER_UNIT:
+                raise large.error(
+                    f"has times such as {least:.0f}, but the column {small.name!r} of {small.table} has "
+                    f"times such as {most:.0f}, which would all come first. {ONE_UNIT}"
                 )
 
     def _settle(self, column: Column, layout: str | None) -> bool:
@@ -116,17 +147,16 @@ class Clock:
 
     def _dates(self, column: Column, time: Time, layout: str | None, time_of_day: Column | None) -> Array:
         times = read_dates(column, layout, f"Correct it, or say how dates are written {LAYOUT}.")
-        if pa.types.is_timestamp(kind := column.cells.type):
-            zoned = np.full(len(column), kind.tz is not None)
-        else:
-            zoned = flags(pc.match_substring_regex(column.text(), ZONED))
+        zoned, no_clock = _zoned(column), None
         if time_of_day is not None:
             column.refuse(times % DAY > 0, "{cell} has a time of day already. Remove time_of_day.")
-            times = times + _seconds_of_day(blanked(time_of_day))
+            time_of_day = blanked(time_of_day)
+            times, no_clock = times + _seconds_of_day(time_of_day), time_of_day.blank()
         within_day, zone = times % DAY > 0, time.zone or self.split.zone
+        if time.column and time.shift is None:
+            own = None if zoned[~np.isnan(times)].all() else zone
+            self._periods += periods_of(column, times, layout, no_clock, lambda each: _in_utc(each, own))
         times = np.where(zoned, times, _in_utc(times, zone))
-        if time.column and time.shift is None and not within_day.any():
-            self._days.append((column, np.unique(times[~np.isnan(times)])))
         for has_zone, cells in ((True, zoned), (False, within_day & ~zoned & (zone is None))):
             if cells.any():
                 self._zones.setdefault(has_zone, column.take(np.flatnonzero(cells)[:1]))
@@ -138,6 +168,17 @@ class Clock:
                 "which it is in under split or under its time, as in `zone: UTC` or `zone: Europe/Berlin`.",
             )
         return times
+
+
+def on_one_clock(column: Column, times: Array, zone: str | None) -> Array:
+    """The column's times in UTC, if those that name no zone are in `zone`."""
+    return times if zone is None else np.where(_zoned(column), times, _in_utc(times, zone))
+
+
+def _zoned(column: Column) -> Array:
+    if pa.types.is_timestamp(kind := column.cells.type):
+        return np.full(len(column), kind.tz is not None)
+    return flags(pc.match_substring_regex(column.text(), ZONED))
 
 
 def _in_utc(times: Array, zone: str | None) -> Array:

@@ -56,7 +56,8 @@ def _inputs(graph: Graph, timeline: Timeline, subjects: Array) -> Iterator[tuple
     for relation, edges in graph.edges.items():
         for end in (0, 1):
             near, far = relation[::2][end], relation[::2][1 - end]
-            if near != own or relation in timeline.edges or far in timeline.nodes:
+            # Edges that are all as old as their subject have no time of their own, whatever they are given.
+            if near != own or (graph.edge_times(relation) > graph.node_times(own)[edges[end]]).any():
                 continue
             shape = graph.num_nodes[own], graph.num_nodes[far]
             linked = sparse.csr_array((np.ones(edges.shape[1]), (edges[end], edges[1 - end])), shape)[
