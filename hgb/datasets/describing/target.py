@@ -35,12 +35,12 @@ def choose_target(tables: list[Surveyed], name: str, task: str | None) -> Goal:
     if field is None or task in OF_LINKS or (task is None and not asked and _is_link(table, field)):
         return _links(tables, table, field, task or OF_LINKS[0])
     if not (table.key or asked):
-        other = f"predict its links with --target {table.name}"
+        way = f"predict its links with --target {table.name}"
         if not table.edges:
-            other = "if it lists a node's labels at several times, write those times like 2024-01-31"
+            way = "if it lists a node's labels at several times, write those times like 2024-01-31"
         raise HGBError(
             f"The rows of {table.name} have no id, so they cannot have labels. Add a column `id` to that "
-            f"table, or {other}."
+            f"table, or {way}."
         )
     if field is table.key:
         raise HGBError(f"{field.name} is the id of {table.name}. Name a column of labels or numbers.")
