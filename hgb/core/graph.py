@@ -47,6 +47,7 @@ class Graph:
         features: Each node type's features, as a NumPy array or a SciPy CSR array. `None` stands for
             one-hot features.
         timeline: The times of the rows and of the examples, if the labels are split by time.
+        independent: The relations that hiding a link leaves whole. A `Problem` sets them from its task.
 
     Shapes:
         edges: int64 `[2, edges]` per relation, with the heads in the first row.
@@ -57,6 +58,7 @@ class Graph:
     edges: Mapping[Relation, Array]  # int64 [2, edges]: heads, then tails
     features: Mapping[str, Features]  # float32 [nodes, width]; None stands for one-hot
     timeline: Timeline | None = field(default=None, kw_only=True)
+    independent: frozenset[Relation] = field(default=frozenset(), kw_only=True)
 
     @cached_property
     def offsets(self) -> dict[str, int]:
@@ -126,7 +128,7 @@ class Graph:
         return np.maximum(ends, own[relation]) if relation in own and len(ends) else ends
 
     def without(self, links: Array) -> "Graph":
-        """Leave out every edge between the two nodes of a link, in either direction and of any relation.
+        """Leave out every edge between the two nodes of a link, either way, but for `independent` relations.
 
         Args:
             links: `[2, links]`, by global id, as `Encoder.step_plan` gets them.
@@ -134,10 +136,12 @@ class Graph:
         ends = np.hstack([links, links[::-1]])
         hidden = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.total_nodes,) * 2)
         edges = {
-            relation: each[:, ~hidden[self.global_edges(relation)]] if each.size else each
+            relation: each[:, ~hidden[self.global_edges(relation)]]
+            if each.size and relation not in self.independent
+            else each
             for relation, each in self.edges.items()
         }
-        return Graph(self.num_nodes, edges, self.features)
+        return Graph(self.num_nodes, edges, self.features, independent=self.independent)
 
     def directed(self) -> sparse.csr_array:
         """Merge all the relations into one adjacency matrix.

@@ -1,11 +1,11 @@
 """What a task is, and all that training may see of a dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from hgb.core.graph import Array, Graph
+from hgb.core.graph import Array, Graph, Relation
 from hgb.core.metric import Metric
 
 
@@ -84,3 +84,13 @@ class Problem:
     graph: Graph
     train: Examples
     valid: Examples
+
+    def __post_init__(self) -> None:
+        # Models build their edges from the graph alone, which may be an edited or a newer one.
+        if not (independent := independent_relations(self.task)) <= self.graph.independent:
+            object.__setattr__(self, "graph", replace(self.graph, independent=independent))
+
+
+def independent_relations(task: Task) -> frozenset[Relation]:
+    """Those that a task which predicts links names as no trace of them."""
+    return frozenset(getattr(task, "independent", ()) if getattr(task, "suggests_links", False) else ())

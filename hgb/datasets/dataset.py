@@ -146,14 +146,12 @@ class Dataset(PublicPart):
             graph, train, valid = self.task.split(self.graph, self.labelled, seed)
         else:
             train, valid = self.labelled.take(~self.validates), self.labelled.take(self.validates)
-            graph, train, valid = self.task.fixed_split(self.graph, train, valid, seed)
-        if timed := self.provenance.get("timed_relations"):
-            # Their edges are all from before validation, so they stay whatever their pairs do later.
-            targets = self.task.edges_of(valid)
-            earlier = {
-                r: each for r, each in self.graph.edges.items() if str(r) in timed and r not in targets
-            }
-            graph = replace(graph, edges={**graph.edges, **earlier})
+            task: Any = self.task
+            if timed := self.provenance.get("timed_relations"):
+                # Their edges are all from before validation, so they stay whatever their pairs do later.
+                earlier = {r for r in self.graph.edges if str(r) in timed} - task.edges_of(valid).keys()
+                task = replace(task, independent=(*task.independent, *earlier))
+            graph, train, valid = task.fixed_split(self.graph, train, valid, seed)
         train = train if self.label_rate == 1 else thinned(train, self.label_rate, seed)
         return Problem(self.task, graph, train, valid)
 

@@ -1,6 +1,6 @@
 """The content of sets whose answers are edges: links with frozen test pairs, and users' items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from hgb.core.pairs import distinct_edges
 from hgb.core.problem import Examples
 from hgb.datasets.content import Content
 from hgb.tasks import Recommendation
+from hgb.tasks.edges import joined_pairs
 from hgb.tasks.link_prediction import LinkPrediction, pairs_as_examples
 from hgb.tasks.negatives import draw_negatives
 
@@ -21,19 +22,26 @@ TEST_SHARE, SPLIT_SEED = 0.2, 0
 
 
 def with_drawn_negatives(
-    task: LinkPrediction, graph: Graph, positives: list[Array], linked: Mapping[Relation, Array] | None = None
+    task: LinkPrediction,
+    graph: Graph,
+    positives: list[Array],
+    linked: Mapping[Relation, Array] | None = None,
+    independent: Collection[Relation] = (),
 ) -> Content:
     """`positives` has the distinct test links of each target relation.
 
-    `linked` has all the links of some relations, if there are more than those and the graph's.
+    `linked` has all the links of some relations, if there are more than those and the graph's. A pair of
+    an `independent` relation may be a negative.
     """
     tested = dict(zip(task.relations, positives, strict=True))
     joined = {relation: np.hstack([graph.edges[relation], links]) for relation, links in tested.items()}
     joined |= linked or {}
     whole = replace(graph, edges={**graph.edges, **joined})
     random, adjacency = np.random.RandomState(NEGATIVES_SEED), whole.undirected()
+    barred = joined_pairs(whole, independent) if independent else adjacency
     drawn = [
-        draw_negatives(whole, relation, links[0], random, adjacency) for relation, links in tested.items()
+        draw_negatives(whole, relation, links[0], random, adjacency, barred)
+        for relation, links in tested.items()
     ]
     pairs, kinds = [each.pairs for each in drawn], [each.kind for each in drawn]
     content = link_content(task, graph, positives, pairs, kinds)

@@ -10,6 +10,7 @@ from hgb.core.errors import FileFormatError, refuse_later_format
 from hgb.core.graph import Array
 from hgb.core.names import is_file_name
 from hgb.core.pairs import checked_ids
+from hgb.core.problem import independent_relations
 from hgb.datasets.content import PublicPart
 from hgb.datasets.dataset import Dataset
 from hgb.datasets.files import MAX_UNPACKED_BYTES, MAX_ZIP_MEMBERS
@@ -26,7 +27,9 @@ def public_file(data: Dataset, share_ids: bool = False) -> bytes:
     """The user's ids stay out unless asked for: they can name people, or let entrants look answers up."""
     header, arrays = encode_public(data)
     header |= {
-        "public_format": max(data.task.format_version, 2 if data.graph.timeline else 1),
+        "public_format": max(
+            data.task.format_version, 2 if data.graph.timeline or independent_relations(data.task) else 1
+        ),
         "name": data.name,
         "official_name": data.official_name,
     }

@@ -392,6 +392,6 @@ def _crosses(graph: Graph, path: MetaPath, walks: Array, links: Array) -> Array:
     crosses = np.zeros(len(walks), bool)
     for position, relation in enumerate(path):
         between = linked[graph.nodes_of(relation.head)][:, graph.nodes_of(relation.tail)]
-        if between.nnz and len(walks):
+        if between.nnz and len(walks) and relation not in graph.independent:
             crosses |= between[walks[:, position], walks[:, position + 1]]
     return crosses

@@ -317,13 +317,13 @@ class PSHGCN(Encoder):
         return FilterPlan(nodes, self.first, self.second)
 
     def step_plan(self, nodes: Array, links: Array | None) -> FilterPlan:
-        # The links leave every relation in both directions, and the means are those of what remains.
+        # The links leave the relations in both directions, and the means are those of what remains.
         if links is None:
             return self.plan(nodes)
         pairs, offsets, changed = np.concatenate([links, links[::-1]], axis=1), self.graph.offsets, {}
         for at, each in enumerate(self.directions):
             ends, shape = pairs.T - [offsets[each.head], offsets[each.tail]], each.counts.shape
-            if len(ends := ends[((ends >= 0) & (ends < shape)).all(axis=1)]):
+            if not each.independent and len(ends := ends[((ends >= 0) & (ends < shape)).all(axis=1)]):
                 hidden = sparse.csr_array((np.ones(len(ends), bool), tuple(ends.T)), shape=shape)
                 changed[at] = each._replace(counts=each.counts - each.counts * hidden)
         first, second = self._matrices(changed)

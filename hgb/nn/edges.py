@@ -18,7 +18,8 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
     Each ordered pair of nodes keeps one edge. The last relation k that stores the pair gives it type k;
     failing that a self loop has type R; failing that the first relation k that stores its reverse gives
     R + 1 + k. With `parallel`, the pair keeps an edge for each relation of the first rule that applies.
-    On a graph with a timeline every edge is kept, with its time.
+    On a graph with a timeline every edge is kept, with its time. So is every edge of an `independent`
+    relation, and its reverse, since a pair must look the same whether its link is hidden or held out.
 
     Args:
         graph: A graph with R relations.
@@ -31,6 +32,8 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
     if graph.timeline:
         both = with_self_loops(with_inverses(typed_edges(graph)))
         return replace(both, types=np.r_[:count, count + 1 : 2 * count + 1, count][both.types])
+    if graph.independent:
+        return _with_independent_edges(graph, parallel)
     kinds, relations = 2 * count + 1, list(graph.edges)
     if total * total * kinds >= 2**63:
         raise HGBError(f"{total:,} nodes in {count:,} relations are too many to number their pairs.")
@@ -59,6 +62,24 @@ def merged_edges(graph: Graph, parallel: bool = False) -> Block:
     return Block(
         np.searchsorted(pairs, np.arange(total + 1) * total), pairs % total, types[kept], total, kinds
     )
+
+
+def _with_independent_edges(graph: Graph, parallel: bool) -> Block:
+    def part(independent: bool) -> Graph:
+        edges = {
+            r: e if (r in graph.independent) == independent else e[:, :0] for r, e in graph.edges.items()
+        }
+        return replace(graph, edges=edges, independent=graph.independent if independent else frozenset())
+
+    merged, apart = merged_edges(part(False), parallel), with_inverses(typed_edges(part(True)))
+    kinds = np.delete(np.arange(merged.num_types), len(graph.edges))  # all but the self loops'
+    both = Block.from_edges(
+        np.concatenate([merged.sources, apart.sources]),
+        np.concatenate([merged.destinations, apart.destinations]),
+        np.concatenate([merged.types, kinds[apart.types]]),
+        (merged.num_sources, merged.num_sources, merged.num_types),
+    )
+    return replace(both, lasting=tuple(kinds[list(apart.lasting)].tolist()))
 
 
 def _count_edges(graph: Graph) -> int:
@@ -90,9 +111,10 @@ def typed_edges(graph: Graph) -> Block:
         first_head, first_tail = graph.offsets[relation.head], graph.offsets[relation.tail]
         columns.append(np.stack([heads + first_head, tails + first_tail, np.full_like(heads, kind)]))
     sources, destinations, types = np.concatenate(columns, axis=1)
-    return Block.from_edges(
+    block = Block.from_edges(
         sources, destinations, types, (graph.total_nodes, graph.total_nodes, len(graph.edges)), times
     )
+    return replace(block, lasting=tuple(k for k, each in enumerate(graph.edges) if each in graph.independent))
 
 
 def with_reverse_relations(graph: Graph) -> Graph:
@@ -111,13 +133,14 @@ def with_inverses(edges: Block) -> Block:
         edges: A block from all nodes to all nodes.
     """
     count = edges.num_sources
-    return Block.from_edges(
+    both = Block.from_edges(
         np.concatenate([edges.sources, edges.destinations]),
         np.concatenate([edges.destinations, edges.sources]),
         np.concatenate([edges.types, edges.types + edges.num_types]),
         (count, count, 2 * edges.num_types),
         None if edges.times is None else np.tile(edges.times, 2),
     )
+    return replace(both, lasting=(*edges.lasting, *(each + edges.num_types for each in edges.lasting)))
 
 
 def with_self_loops(edges: Block) -> Block:
@@ -127,13 +150,14 @@ def with_self_loops(edges: Block) -> Block:
         edges: A block from all nodes to all nodes.
     """
     count, loops = edges.num_sources, np.arange(edges.num_sources)
-    return Block.from_edges(
+    looped = Block.from_edges(
         np.concatenate([edges.sources, loops]),
         np.concatenate([edges.destinations, loops]),
         np.concatenate([edges.types, np.full(count, edges.num_types)]),
         (count, count, edges.num_types + 1),
         None if edges.times is None else np.append(edges.times, np.full(count, ALWAYS)),
     )
+    return replace(looped, lasting=edges.lasting)
 
 
 def symmetrically_normalised(edges: Block) -> Block:

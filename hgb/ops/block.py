@@ -62,6 +62,7 @@ class Block:
         by_degrees: Whether each weight is one over the root of its two ends' degrees. A training step that
             hides links then computes the weights again.
         times: From when each edge exists, on a graph with a timeline.
+        lasting: The edge types that stay when a training step hides links: those of `Graph.independent`.
 
     Shapes:
         starts: `[destinations + 1]`, kept as uint64.
@@ -77,6 +78,7 @@ class Block:
     weights: Array | None = None  # a fixed number per edge, for layers that use one
     by_degrees: bool = False
     times: Array | None = None
+    lasting: tuple[int, ...] = ()
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # back ends' caches
 
     def __post_init__(self) -> None:

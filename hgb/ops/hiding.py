@@ -10,7 +10,7 @@ from hgb.ops.block import Block, take_edges
 
 
 class HiddenLinks:
-    """Every edge between the two nodes of a link, in either direction and of any type. Self loops stay."""
+    """Every edge between the two nodes of a link, in either direction. Self loops and lasting types stay."""
 
     def __init__(self, graph: Block, links: Array) -> None:
         links, total = links[:, links[0] != links[1]].astype(np.int64), graph.num_sources
@@ -22,6 +22,7 @@ class HiddenLinks:
         """`block` has some or all of the graph's edges into `nodes`, and global ids as its sources."""
         sources, destinations = block.sources, nodes[block.destinations]
         near = np.flatnonzero((self.lost[sources] > 0) & (self.lost[destinations] > 0))
+        near = near[np.isin(block.types[near], self.graph.lasting, invert=True)]
         keys = destinations[near] * self.graph.num_sources + sources[near]
         is_kept = np.ones(block.num_edges, bool)
         is_kept[near] = self.keys[np.searchsorted(self.keys, keys) % max(len(self.keys), 1)] != keys

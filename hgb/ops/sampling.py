@@ -22,7 +22,7 @@ class Sampler:
         by_type = Groups.of(edges.types, edges.num_types).order
         by_type_within_rows = by_type[Groups.of(edges.destinations[by_type], edges.num_destinations).order]
         ordered = take_edges(edges, by_type_within_rows, edges.starts)
-        self.edges, self.fanout = replace(ordered, by_degrees=edges.by_degrees), fanout
+        self.edges, self.fanout = replace(ordered, by_degrees=edges.by_degrees, lasting=edges.lasting), fanout
         types, starts = self.edges.types, self.edges.starts.astype(np.int64)
         begins = np.ones(len(types) + 1, bool)
         begins[1:-1] = types[1:] != types[:-1]

@@ -26,19 +26,22 @@ def draw_negatives(
     heads: Array,
     random: np.random.RandomState,
     adjacency: sparse.csr_array | None = None,
+    linked: sparse.csr_array | None = None,
 ) -> Negatives:
     """One unlinked tail for each entry of `heads`, with replacement. `graph` must hold the positives.
 
     Tails are two hops from their head. A head that has none, as in a pure user-item graph, gets tails that
     are uniform over the nodes that it is not linked to. Without any, its MRR would be 1 for every model.
-    `adjacency` is `graph.undirected()`, which a caller with many relations makes once.
+    `adjacency` is `graph.undirected()`, which a caller with many relations makes once. `linked` is the
+    part of it whose pairs are no negatives, and by default all of it.
     """
     adjacency = graph.undirected() if adjacency is None else adjacency
     first_tail, tail_count = graph.offsets[relation.tail], graph.num_nodes[relation.tail]
     distinct, counts = np.unique(heads, return_counts=True)
     first_hop = adjacency[distinct + graph.offsets[relation.head]]
     second_hop = adjacency[:, first_tail : first_tail + tail_count]
-    barred = first_hop[:, first_tail : first_tail + tail_count]
+    barred = first_hop if linked is None else linked[distinct + graph.offsets[relation.head]]
+    barred = barred[:, first_tail : first_tail + tail_count]
     if relation.head == relation.tail:
         itself = (np.ones(len(distinct), bool), (np.arange(len(distinct)), distinct))
         barred = barred + sparse.csr_array(itself, shape=barred.shape)

@@ -17,12 +17,14 @@ class Direction(NamedTuple):
         tail: The node type of the columns.
         counts: float32 `[heads, tails]`, by id within the types: how often each pair is joined.
         reverse: The position of the opposite direction in the list that `both_ways` returns.
+        independent: Whether its edges stay when a training step hides links.
     """
 
     head: str
     tail: str
     counts: sparse.csr_array
     reverse: int
+    independent: bool = False
 
     def means(self) -> sparse.csr_array:
         """Return `counts` with each row scaled to sum 1. An empty row stays empty."""
@@ -44,8 +46,12 @@ def both_ways(graph: Graph) -> list[Direction]:
     for relation in two_way(graph).forwards:
         head, tail, at = relation.head, relation.tail, len(found)
         counts = adjacency(graph, relation).astype(np.float32)
+        stays = relation in graph.independent
         if head == tail:
-            found.append(Direction(head, tail, counts + counts.T, at))
+            found.append(Direction(head, tail, counts + counts.T, at, stays))
         else:
-            found += [Direction(head, tail, counts, at + 1), Direction(tail, head, counts.T.tocsr(), at)]
+            found += [
+                Direction(head, tail, counts, at + 1, stays),
+                Direction(tail, head, counts.T.tocsr(), at, stays),
+            ]
     return found

@@ -82,4 +82,11 @@ def two_way(graph: Graph) -> TwoWay:
     if timeline := graph.timeline:
         times = {reverse[relation]: each for relation, each in timeline.edges.items() if relation in reverse}
         graph = replace(graph, timeline=replace(timeline, edges={**timeline.edges, **times}))
-    return TwoWay(replace(graph, edges=edges), reverse, frozenset(edges) - frozenset(graph.edges))
+    independent = graph.independent | {
+        reverse[each] for each in graph.independent if each in reverse and reverse[each] not in graph.edges
+    }
+    return TwoWay(
+        replace(graph, edges=edges, independent=independent),
+        reverse,
+        frozenset(edges) - frozenset(graph.edges),
+    )

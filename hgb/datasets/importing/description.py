@@ -208,6 +208,7 @@ class Target(Section):
     format: Format = Format()
     id: str | None = None
     relation: Names = Field(default_factory=list)
+    independent: Names = Field(default_factory=list)  # relations whose edges are known before the links
     derive: Derive | None = None
 
     @model_validator(mode="after")
@@ -216,7 +217,10 @@ class Target(Section):
             if self.model_fields_set != {"node", "derive"} or not self.node:
                 raise ValueError("derive goes with node, and with no other key")
             return self
-        if self.model_fields_set - {"relation", "task"} if self.relation else not (self.node and self.column):
+        if self.independent and not self.relation:
+            raise ValueError("independent goes with relation. Remove it to predict labels")
+        of_labels = self.model_fields_set - {"relation", "task", "independent"}
+        if of_labels if self.relation else not (self.node and self.column):
             raise ValueError("give node and column to predict labels, or relation alone to predict links")
         tasks = ("link_prediction", "recommendation") if self.relation else ("classification", "regression")
         if self.task not in (None, *tasks):

@@ -30,7 +30,18 @@ from hgb.tables.limits import require_within
 from hgb.tasks import Task, find_task
 from hgb.tasks.predictions import as_array
 
-TARGET_KEYS = ("node", "labels", "classes", "other", "joined_by", "positive", "task", "format", "relation")
+TARGET_KEYS = (
+    "node",
+    "labels",
+    "classes",
+    "other",
+    "joined_by",
+    "positive",
+    "task",
+    "format",
+    "relation",
+    "independent",
+)
 TIMED_KEYS = ("subjects", "window")
 
 
@@ -60,15 +71,16 @@ def read_graph(
     labels, subjects = given.pop("labels", None), given.pop("subjects", None)
     if subjects is not None and parts.by != "time":
         raise HGBError('Only a split by time takes "subjects". Give one label for each node.')
-    if isinstance(given.get("relation"), tuple):
-        given["relation"] = "-".join(given["relation"])
+    given |= {
+        key: "-".join(given[key]) for key in ("relation", "independent") if isinstance(given.get(key), tuple)
+    }
     goal = parse(Target, given | ({} if labels is None else {"column": "labels"}), prefix="target")
     if goal.node is None:
         targets = find_relations(goal.relation, graph.edges)
         columns = _edge_columns(graph, targets, when, parts)
         if parts.by == "time":
-            return timed_links(_timed(graph, texts, parts, times, columns), goal.task, targets)[:2]
-        return link_content(graph, goal.task, targets, parts, columns), texts
+            return timed_links(_timed(graph, texts, parts, times, columns), goal, targets)[:2]
+        return link_content(graph, goal, targets, parts, columns), texts
     node_type = require_name("node type", goal.node, graph.num_nodes)
     goal, nodes = goal.model_copy(update={"node": node_type}), np.arange(graph.num_nodes[node_type])
     if subjects is not None:

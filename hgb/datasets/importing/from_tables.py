@@ -52,7 +52,7 @@ def read_tables(description: Description) -> tuple[Content, dict[str, list[str]]
     if timed and target.node:
         return timed_set(network, target, split, _timed_labels(description, network, listed))
     if timed:
-        return timed_links(network, target.task, *_target_relations(description, named, network))
+        return timed_links(network, target, *_target_relations(description, named, network))
     (graph, sources), ids, rows = network.graph(), network.ids, network.rows
     if target.node is None:
         content = _link_content(description, named, graph, network, dating, shared)
@@ -166,7 +166,7 @@ def _link_content(
             rows = network.edge_rows[relation][relations[key].head.column[0]].rows
             origins[relation] = rows * len(relations) + shared[key]
     targets, optional = _target_relations(description, named, network)
-    return link_content(graph, description.target.task, targets, description.split, when, origins, optional)
+    return link_content(graph, description.target, targets, description.split, when, origins, optional)
 
 
 def _shared_tables(description: Description) -> dict[Relation, int]:

@@ -5,6 +5,7 @@ A pair of nodes is in one part of the split, whatever the direction and the rela
 
 import logging
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,20 +16,22 @@ from hgb.core.graph import Array, Graph, Relation
 from hgb.core.pairs import distinct_edges, unordered_keys
 from hgb.core.problem import Examples
 from hgb.datasets.content import TEST, TRAIN, VALID, Content
-from hgb.datasets.edge_sets import with_drawn_negatives
-from hgb.datasets.importing import splits
-from hgb.datasets.importing.description import Split
+from hgb.datasets.edge_sets import NEGATIVES_SEED, with_drawn_negatives
+from hgb.datasets.importing import link_leaks, splits
+from hgb.datasets.importing.description import Split, Target, find_relations
 from hgb.datasets.importing.later_dates import refuse_later_dates
 from hgb.datasets.importing.network import Network
 from hgb.datasets.revision import FeatureSource
 from hgb.tables.column import Column
 from hgb.tasks import LinkPrediction, Recommendation
-from hgb.tasks.edges import without_links
+from hgb.tasks.edges import joined_pairs, without_links
+from hgb.tasks.negatives import draw_negatives
 from hgb.tasks.recommendation import CUTOFF
 
 logger = logging.getLogger(__name__)
 
 ByRelation = dict[Relation, Array]
+PATH_SAMPLE = 2000  # test links of each relation
 
 
 class Cut(NamedTuple):
@@ -41,7 +44,7 @@ class Cut(NamedTuple):
 
 def timed_links(
     network: Network,
-    task_name: str | None,
+    target: Target,
     targets: tuple[Relation, ...],
     optional: Collection[Relation] = (),
 ) -> tuple[Content, dict[str, list[str]], dict[str, FeatureSource]]:
@@ -60,7 +63,7 @@ def timed_links(
     refuse_later_dates(network, np.nextafter(starts[:1], -np.inf))
     graph, sources = network.graph(lambda each: each < starts[0])
     cut = Cut(times, network.edge_times.keys(), starts)
-    content = link_content(graph, task_name, targets, clock.split, {}, optional=optional, cut=cut)
+    content = link_content(graph, target, targets, clock.split, {}, optional=optional, cut=cut)
     timed = {"timed_relations": [str(each) for each in graph.edges if each in cut.timed]}
     provenance = {**splits.cut_offs(clock, starts), **timed, **content.provenance}
     return replace(content, provenance=provenance), network.listed_ids(), sources
@@ -72,7 +75,7 @@ def with_distinct_edges(graph: Graph) -> Graph:
 
 def link_content(
     graph: Graph,
-    task_name: str | None,
+    target: Target,
     targets: tuple[Relation, ...],
     split: Split,
     when: Mapping[Relation, Column],
@@ -85,11 +88,14 @@ def link_content(
     `origins` numbers each edge's row, for the relations that share a table with a target. An `optional`
     target that has no link in some part is not predicted, where any other is refused.
     """
-    if recommends := task_name == Recommendation.name:
+    if recommends := target.task == Recommendation.name:
         _require_items(graph, targets)
     roles, pair_roles, kept = _roles(graph, targets, split, when, cut)
     fixed = splits.has_fixed_validation(np.concatenate(list(roles.values())), split)
     scored = _scored(roles, split, fixed, optional)
+    independent = _independent(graph, targets, target, cut)
+    # An earlier edge stays whatever its pair does later, or its absence would tell of that.
+    whole = {*independent, *(cut.timed if cut else ())} - {*targets}
     if origins:
         # The rest of a held-out link's row could show it, as a user's order that has the item does.
         rows = np.concatenate([origins[r][pair_roles[r] != TRAIN] for r in targets if r in origins])
@@ -103,22 +109,64 @@ def link_content(
     edges = {**graph.edges, **{relation: graph.edges[relation][:, which] for relation, which in kept.items()}}
     unseen = {each: np.hstack([links(each, role, pair_roles) for role in (0, TEST)]) for each in targets}
     distinct = with_distinct_edges(replace(graph, edges=edges))
-    known = without_links(distinct, unseen)
-    if cut:  # An earlier edge stays whatever its pair does later, or its absence would tell of that.
+    known = without_links(distinct, unseen, whole)
+    if cut:
         known = replace(known, edges={**known.edges, **{each: distinct.edges[each] for each in cut.timed}})
     tested = [distinct_edges(links(each, TEST, roles)) for each in scored]
     if recommends:
-        content = _item_content(known, scored[0], tested[0])
+        content = _item_content(known, scored[0], tested[0], independent)
     else:
-        task = LinkPrediction(scored, tuple(map(list(graph.edges).index, scored)))
-        content = with_drawn_negatives(task, known, tested, {each: graph.edges[each] for each in targets})
+        task = LinkPrediction(scored, tuple(map(list(graph.edges).index, scored)), independent)
+        content = with_drawn_negatives(task, known, tested, {r: graph.edges[r] for r in targets}, whole)
+    untimed = [each for each in graph.edges if each not in targets and not (cut and each in cut.timed)]
+    paths = _revealing_paths(known, dict(zip(scored, tested, strict=True)), untimed, whole) if untimed else []
+    for warning in paths:
+        logger.warning("%s", warning)
     validates = [_among(known.edges[each], links(each, VALID, roles)) for each in scored]
     return replace(
         content,
-        provenance={"split_by": split.by, **content.provenance},
+        provenance={"split_by": split.by, **content.provenance}
+        | ({"revealing_paths": paths} if paths else {}),
         validates=np.concatenate(validates) if fixed else None,
         withheld=_withheld(graph, known, dict(zip(scored, tested, strict=True))),
     )
+
+
+def _independent(
+    graph: Graph, targets: tuple[Relation, ...], target: Target, cut: Cut | None
+) -> tuple[Relation, ...]:
+    """The other relations between a target's two types whose edges are no trace of its links."""
+    stated, beside = find_relations(target.independent, graph.edges), dict(link_leaks.beside(graph, targets))
+    for relation in (each for each in stated if each not in beside):
+        raise HGBError(
+            f"`independent` is for other relations between the two node types of a target. Remove {relation} "
+            "from it."
+        )
+
+    def is_independent(relation: Relation, alike: list[Relation]) -> bool:
+        if not (cut and relation in cut.timed):
+            return not link_leaks.is_copy(graph, relation, alike)
+        return link_leaks.comes_ahead(graph, relation, alike, cut.times, cut.starts)
+
+    return tuple(each for each, alike in beside.items() if each in stated or is_independent(each, alike))
+
+
+def _revealing_paths(
+    known: Graph, tested: ByRelation, untimed: list[Relation], whole: Collection[Relation]
+) -> list[str]:
+    """On a sample of the test links, and negatives that are drawn as the test's are."""
+    linked = {relation: np.hstack([known.edges[relation], links]) for relation, links in tested.items()}
+    graph, random = replace(known, edges={**known.edges, **linked}), np.random.RandomState(NEGATIVES_SEED)
+    adjacency, barred, links, negatives = graph.undirected(), joined_pairs(graph, whole), [], []
+    for relation, pairs in tested.items():
+        offsets = [[graph.offsets[relation.head]], [graph.offsets[relation.tail]]]
+        sample = pairs[:, random.permutation(pairs.shape[1])[:PATH_SAMPLE]]
+        with suppress(HGBError):  # its heads have every tail
+            negatives.append(
+                draw_negatives(graph, relation, sample[0], random, adjacency, barred).pairs + offsets
+            )
+            links.append(sample + offsets)
+    return link_leaks.revealing_paths(known, untimed, np.hstack(links), np.hstack(negatives)) if links else []
 
 
 def _pair_numbers(graph: Graph, targets: tuple[Relation, ...]) -> Array:
@@ -208,7 +256,9 @@ def _require_items(graph: Graph, targets: tuple[Relation, ...]) -> None:
         )
 
 
-def _item_content(graph: Graph, relation: Relation, tested: Array) -> Content:
+def _item_content(
+    graph: Graph, relation: Relation, tested: Array, independent: tuple[Relation, ...]
+) -> Content:
     known, users = graph.edges[relation], np.unique(tested[0])
     if new := len(np.setdiff1d(users, known[0])):
         logger.info(
@@ -216,7 +266,7 @@ def _item_content(graph: Graph, relation: Relation, tested: Array) -> Content:
             f"{new:,}",
             f"{len(users):,}",
         )
-    task = Recommendation(relation, graph.num_nodes[relation.tail])
+    task = Recommendation(relation, graph.num_nodes[relation.tail], independent)
     return Content(task, graph, Examples(*known), Examples(*tested))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hgb.core.names import require_name
+from hgb.core.problem import independent_relations
 from hgb.datasets.load import open_for_audit
 from hgb.datasets.registry import DatasetSpec, registry
 from hgb.evaluation.audit.times import check_task, check_times
@@ -42,7 +43,7 @@ def audit_dataset(name_or_path: str | os.PathLike[str]) -> Report:
     dataset = open_for_audit(name_or_path)
     task, graph = dataset.task, dataset.graph
     test = dataset.entry_with_answers().sealed_answers(dataset.fingerprint)
-    relations, self_loops = edge_counts(graph)
+    relations, self_loops = edge_counts(graph, independent_relations(dataset.task))
     widths = {name: 0 if rows is None else rows.shape[1] for name, rows in graph.features.items()}
     return Report(
         dataset=dataset.name,

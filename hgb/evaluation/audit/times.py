@@ -6,7 +6,7 @@ import numpy as np
 
 from hgb.core.graph import Array, Graph
 from hgb.core.moments import spelled
-from hgb.core.problem import Examples
+from hgb.core.problem import Examples, independent_relations
 from hgb.core.timeline import Timeline
 from hgb.datasets.dataset import Dataset
 from hgb.evaluation.audit.untimed import untimed_inputs
@@ -43,12 +43,26 @@ def check_task(dataset: Dataset, test: Examples) -> list[Finding]:
     """The task's own findings. An earlier edge of a test pair, as a view before a sale, is no leak."""
     task, graph, timed = dataset.task, dataset.graph, dataset.provenance.get("timed_relations", ())
     findings, targets = task.audit(graph, dataset.labelled, test), task.edges_of(dataset.labelled)
-    earlier = {r: edges[:, :0] for r, edges in graph.edges.items() if str(r) in timed and r not in targets}
-    if not earlier:
+    if paths := dataset.provenance.get("revealing_paths"):
+        findings = [*findings, Finding("revealing_paths", "warning", " ".join(paths))]
+    independent = independent_relations(task)
+    skipped = [r for r in graph.edges if r in independent or (str(r) in timed and r not in targets)]
+    if not skipped:
         return findings
-    again = task.audit(replace(graph, edges={**graph.edges, **earlier}), dataset.labelled, test)
-    without = {each.check: each for each in again if each.check in OF_OTHER_EDGES}
+    edges = {r: each[:, :0] if r in skipped else each for r, each in graph.edges.items()}
+    but = (
+        f" This skips the relations that have a time or are independent: {_listed(list(map(str, skipped)))}."
+    )
+    without = {
+        each.check: replace(each, summary=each.summary + but)
+        for each in task.audit(replace(graph, edges=edges), dataset.labelled, test)
+        if each.check in OF_OTHER_EDGES
+    }
     return [without.get(each.check, each) for each in findings]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN)
 
 
 def _cut_offs(ids: Array, parts: dict[str, Array]) -> Finding:
@@ -66,7 +80,7 @@ def _untimed_relations(graph: Graph, timed: list[str]) -> Finding:
     names = [name for name in map(str, graph.edges) if name not in timed]
     summary = "Every relation has a time."
     if names:
-        shown = ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN)
+        shown = _listed(names)
         summary = f"These relations have no time, and count as known as soon as their nodes exist: {shown}."
     return Finding("untimed_relations", "note" if names else "ok", summary, {"relations": names})
 

@@ -15,7 +15,7 @@ from hgb.core.pairs import checked_ids, unordered_keys
 from hgb.core.problem import Examples, Problem, Split
 from hgb.tasks import toys
 from hgb.tasks.base import Task
-from hgb.tasks.edges import without_links
+from hgb.tasks.edges import independent_ids, joined_pairs, without_links
 from hgb.tasks.findings import Finding
 from hgb.tasks.link_prediction.all_tails import ScoreTails, filtered_metrics
 from hgb.tasks.link_prediction.predictions import LinkPredictions
@@ -34,6 +34,8 @@ class LinkPrediction(Task):
     Args:
         relations: The target relations.
         relation_ids: Their numbers in the dataset's files.
+        independent: The other relations between a target's two node types that keep their edges between the
+            nodes of a held-out link, since those are no trace of it.
 
     Shapes:
         Queries are `[pairs, 3]`, and targets and predictions `[pairs]`.
@@ -48,6 +50,7 @@ class LinkPrediction(Task):
 
     relations: tuple[Relation, ...]
     relation_ids: tuple[int, ...]
+    independent: tuple[Relation, ...] = ()
 
     @property
     def embedded_types(self) -> frozenset[str]:
@@ -82,14 +85,15 @@ class LinkPrediction(Task):
             seed: The run's seed.
         """
         random = np.random.RandomState(seed)
-        held_out = _hold_out(graph, random)
+        shared = {r: edges for r, edges in graph.edges.items() if r not in self.independent}
+        held_out = _hold_out(replace(graph, edges=shared), random)
         for relation in self.relations:
             if not held_out[relation].any():
                 raise HGBError(
                     f"Seed {seed} holds no edge of {relation} out for validation. Each head's first edge "
                     f"trains and {VALIDATION_SHARE:.0%} of the others validate, so it needs more edges."
                 )
-        visible = replace(graph, edges={r: edges[:, ~held_out[r]] for r, edges in graph.edges.items()})
+        visible = replace(graph, edges={**graph.edges, **{r: shared[r][:, ~held_out[r]] for r in shared}})
         return self._split(graph, visible, [graph.edges[r][:, held_out[r]] for r in self.relations], random)
 
     def fixed_split(self, graph: Graph, train: Examples, valid: Examples, seed: int) -> Split:
@@ -111,8 +115,10 @@ class LinkPrediction(Task):
         self, graph: Graph, visible: Graph, links: list[Array], random: np.random.RandomState
     ) -> Split:
         held, adjacency = zip(self.relations, links, strict=True), graph.undirected()
+        linked = joined_pairs(graph, self.independent) if self.independent else adjacency
         negatives = [
-            draw_negatives(graph, relation, pairs[0], random, adjacency).pairs for relation, pairs in held
+            draw_negatives(graph, relation, pairs[0], random, adjacency, linked).pairs
+            for relation, pairs in held
         ]
         valid = pairs_as_examples(links, linked=True) + pairs_as_examples(negatives, linked=False)
         return Split(visible, self.links(visible), valid)
@@ -123,11 +129,13 @@ class LinkPrediction(Task):
     def without_links(self, graph: Graph, links: list[Array]) -> Graph:
         """Return the graph with no edge, in either direction, between each target relation's given pairs.
 
+        The `independent` relations stay whole.
+
         Args:
             graph: The dataset's graph.
             links: One array `[2, pairs]` for each target relation.
         """
-        return without_links(graph, dict(zip(self.relations, links, strict=True)))
+        return without_links(graph, dict(zip(self.relations, links, strict=True)), self.independent)
 
     def score(self, truth: Examples, predicted: Array) -> dict[str, float]:
         parts = self.rows_by_relation(truth.queries)
@@ -196,10 +204,11 @@ class LinkPrediction(Task):
         return graph.nodes_of(node_type)
 
     def identity(self, graph: Graph) -> list[int]:
-        return [list(graph.edges).index(relation) for relation in self.relations]
+        return [*map(list(graph.edges).index, self.relations), *independent_ids(graph, self.independent)]
 
     def describe(self) -> dict[str, Any]:
-        return {"targets": dict(zip(self.relation_ids, map(str, self.relations), strict=True))}
+        shown = {"independent": list(map(str, self.independent))} if self.independent else {}
+        return {"targets": dict(zip(self.relation_ids, map(str, self.relations), strict=True)), **shown}
 
     def audit(self, graph: Graph, train: Examples, test: Examples) -> list[Finding]:
         from hgb.tasks.link_prediction.audit import check_links  # SciPy's tests are slow to import
@@ -209,6 +218,9 @@ class LinkPrediction(Task):
     def shortcuts(self, graph: Graph, queries: Array, score: Callable) -> Iterable[tuple[float, str]]:
         from hgb.tasks.link_prediction.audit import shortcut_rules
 
+        graph = replace(
+            graph, edges={r: each for r, each in graph.edges.items() if r not in self.independent}
+        )
         for rule, fix, holds in shortcut_rules(graph, *self.global_pairs(graph, queries)):
             scores = score(holds.astype(float))
             for relation in self.relations:

@@ -13,7 +13,7 @@ from hgb.core.problem import Examples, Problem, Split
 from hgb.metrics.top_k import CUTOFF
 from hgb.tasks import toys
 from hgb.tasks.base import Task
-from hgb.tasks.edges import without_links
+from hgb.tasks.edges import independent_ids, without_links
 from hgb.tasks.findings import Finding
 from hgb.tasks.recommendation.audit import check_items
 from hgb.tasks.recommendation.predictions import ItemPredictions
@@ -30,6 +30,8 @@ class Recommendation(Task):
     Args:
         relation: The interactions, from users to items. All other relations are side information.
         items: How many of the first nodes of the tail's type are items. A knowledge graph has more entities.
+        independent: The other relations between users and items that keep their edges between the
+            nodes of a held-out interaction, since those are no trace of it.
 
     Shapes:
         Queries and targets are `[interactions]`, and predictions `[users, CUTOFF]`.
@@ -44,6 +46,7 @@ class Recommendation(Task):
 
     relation: Relation
     items: int
+    independent: tuple[Relation, ...] = ()
 
     @property
     def embedded_types(self) -> frozenset[str]:
@@ -69,7 +72,7 @@ class Recommendation(Task):
         return self.fixed_split(graph, labelled.take(~held_out), labelled.take(held_out), seed)
 
     def fixed_split(self, graph: Graph, train: Examples, valid: Examples, seed: int) -> Split:
-        """The validation pairs leave the graph, in either direction and in every relation.
+        """The validation pairs leave the graph, in either direction and in all but `independent` relations.
 
         Args:
             graph: The dataset's graph.
@@ -77,7 +80,7 @@ class Recommendation(Task):
             valid: The validation examples.
             seed: The run's seed.
         """
-        return Split(without_links(graph, self.edges_of(valid)), train, valid)
+        return Split(without_links(graph, self.edges_of(valid), self.independent), train, valid)
 
     def on_graph(self, problem: Problem, graph: Graph) -> Problem:
         tail = self.relation.tail  # its new nodes are items, unless the type also holds other entities
@@ -131,10 +134,11 @@ class Recommendation(Task):
         }
 
     def identity(self, graph: Graph) -> list[int]:
-        return [list(graph.edges).index(self.relation), self.items]
+        return [list(graph.edges).index(self.relation), self.items, *independent_ids(graph, self.independent)]
 
     def describe(self) -> dict[str, Any]:
-        return {"target": str(self.relation), "items": self.items}
+        shown = {"independent": list(map(str, self.independent))} if self.independent else {}
+        return {"target": str(self.relation), "items": self.items, **shown}
 
     def audit(self, graph: Graph, train: Examples, test: Examples) -> list[Finding]:
         return check_items(self.matrix(graph, train), self.matrix(graph, test))
