@@ -180,7 +180,7 @@ def test_a_fault_at_every_write(name, tmp_path, monkeypatch, jobs):
     monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "MOST_SHARE", float("inf"))
     # Each command runs hundreds of times. All floors write alike, and a calibration writes nothing.
-    monkeypatch.setattr("hgb.runner.floors.floors", lambda task: ["majority"])
+    monkeypatch.setattr("hgb.runner.floors.floors", lambda *_: ["majority"])
     monkeypatch.setattr("hgb.heads.classes.fit_temperature", lambda task, logits, *_: (1.0, 0 * logits[0]))
     monkeypatch.setenv("HGB_HOME", str((work := tmp_path / "work") / "home"))
     write_folder(work / "shop"), write_folder(work / "tags", small_files(multi_label=True))

@@ -110,7 +110,7 @@ def answers(run: str | PathLike[str], embeddings: str | None, **arguments: Any) 
             request = Request(found.node_ids, chosen, known, found.data.queries, options, found.absent)
             if embeddings is not None:
                 yield _embeddings(model, embeddings, request)
-            elif not model.task.suggests_links:  # which are all new
+            elif not model.task.edges_of(model.problem.valid):  # suggested links are all new
                 yield from _with_trained(list(model.export(request)), model, request)
             else:
                 yield from model.export(request)

@@ -96,4 +96,4 @@ def test_the_regulariser_is_no_part_of_the_gradient_norms(tmp_path):
 
 @pytest.mark.parametrize(("name", "layers"), [("mlp", 1), ("rgcn", 1), ("rgcn", 3)])
 def test_no_magnification_is_given_without_a_first_and_a_last_state(name, layers):
-    assert forward_signals(untrained(name, NODES, layers=layers))["magnification"] is None
+    assert forward_signals(untrained(name, NODES, layers=layers, self_term=False))["magnification"] is None

@@ -38,7 +38,7 @@ def test_a_floor_that_does_not_fit_is_left_out_and_nothing_fails(
 ):
     name, dataset = ("linear", "demo") if module is linear else ("ease", "demo-links")
     monkeypatch.setattr(module, limit, value)
-    monkeypatch.setattr(cells, "floors", lambda _: [name])
+    monkeypatch.setattr(cells, "floors", lambda *_: [name])
     flags = f"compare --models random --datasets {dataset} --seeds 1 --json --out".split()
     done = CliRunner().invoke(main, [*flags, str(tmp_path / "out")], catch_exceptions=False)
     assert done.exit_code == 0
@@ -49,7 +49,7 @@ def test_a_floor_that_does_not_fit_is_left_out_and_nothing_fails(
 
 def test_a_listed_floor_is_tuned_and_ranked_whatever_its_size(tmp_path, jobs, monkeypatch):
     monkeypatch.setattr(linear, "FLOOR_EDGES", 10)
-    monkeypatch.setattr(cells, "floors", lambda _: ["linear", "label_propagation"])
+    monkeypatch.setattr(cells, "floors", lambda *_: ["linear", "label_propagation"])
     settings = {"epochs": 2, "penalty": 1.0, "features": "all"}
     sets = ["demo", "demo-values"]
     table = hgb.compare(["linear", "random"], sets, tmp_path / "out", seeds=1, trials=1, settings=settings)

@@ -201,6 +201,19 @@ def test_earlier_labels_are_those_that_were_known():
         )
 
 
+def test_under_until_training_and_validation_lag_as_the_test_does():
+    description = described(rows(0))
+    description["split"] |= {"valid_from": 60, "until": 75}
+    data = hgb.import_dataset(description, "shop")
+    problem = data.problem(0)
+    timeline = problem.graph.timeline
+    lags = timeline.stated - timeline.times
+    assert set(lags[data.queries]) == set(lags[problem.train.queries]) == {5, 15}
+    assert set(timeline.times[problem.valid.queries]) == {60}
+    fresh = hgb.import_dataset(described(rows(0)), "fresh").problem(0).graph.timeline
+    assert (fresh.stated == fresh.times).all()
+
+
 class CountsTheWholeGraph(Sums):
     def __init__(self, problem, config):
         super().__init__(problem, config)

@@ -111,14 +111,14 @@ def test_a_removed_relation_and_the_signals_are_measured_on_each_examples_past(r
 
 
 @pytest.mark.parametrize(("model", "settings"), [("rgcn", QUICK), ("linear", {})])
-def test_a_value_after_until_is_answered_as_of_until_from_the_subjects_features(tmp_path, model, settings):
+def test_a_value_after_until_is_answered_from_the_subjects_features_and_the_lag(tmp_path, model, settings):
     hgb.import_dataset(shop(task="regression", until=MONTHS[4]), "cut")
     result = hgb.run(model, "cut", settings=settings, floors=False, out=tmp_path)
     examples = hgb.predict(tmp_path, at="examples")
     assert set(examples["time"]) == set(MONTHS[4:])
     assert hgb.Evaluator("cut").score(examples) == pytest.approx(result["runs"][0]["test"])
     assert set((today := hgb.predict(tmp_path))["time"]) == {MONTHS[4]}
-    assert np.allclose(today["prediction"], hgb.predict(tmp_path, at="2030-01-01")["prediction"])
+    assert not np.allclose(today["prediction"], hgb.predict(tmp_path, at="2030-01-01")["prediction"])
     older = hgb.predict(tmp_path, dataset=shop(users().assign(age=99), until=MONTHS[4]))
     assert not np.allclose(today["prediction"], older["prediction"])
 
