@@ -15,6 +15,7 @@ from hgb.core.graph import Array, Graph
 from hgb.core.names import require_name
 from hgb.core.problem import Examples, Problem
 from hgb.nn import Encoder, Step
+from hgb.ops.transfer import to_host
 
 NOT_FINITE = "The model's outputs are not finite. Lower lr, or scale the features down."
 NO_LAYERS = (
@@ -70,6 +71,8 @@ class Head(nn.Module):
     _rankings: ClassVar[tuple[str, ...]] = ()
     # What a saved model was trained with, if its file is older than the setting.
     _before_the_settings: ClassVar[dict[str, Any]] = {}
+    # The loop leaves the epoch's training loss here, so that a check brings it to the host with its own.
+    _passengers: tuple[Tensor, ...] = ()
     task: Any
     decoder: nn.Module
     node_ids: dict[str, Array]
@@ -214,10 +217,23 @@ class Head(nn.Module):
         return self._outputs_scored(*self._validation_outputs(), wanted)
 
     def _outputs_scored(self, outputs: Tensor, valid: Examples, wanted: set[str]) -> dict[str, float]:
-        scores = {"loss": self.loss(outputs, valid.targets).item()}
-        if wanted.difference(self._losses) and outputs.isfinite().all():
-            scores |= self.task.score(valid, self._decided(outputs))
+        losses = self._validation_losses(outputs, valid.targets, wanted)
+        judged = [outputs] if wanted.difference(self._losses) else []
+        fetched = self._to_host(*losses.values(), *judged)
+        scores = {name: each.item() for name, each in zip(losses, fetched, strict=False)}
+        if judged and fetched[-1].isfinite().all():
+            scores |= self.task.score(valid, self._decided_in_check(fetched[-1]))
         return scores
+
+    def _validation_losses(self, outputs: Tensor, targets: Array, wanted: set[str]) -> dict[str, Tensor]:
+        return {"loss": self.loss(outputs, targets)}
+
+    def _to_host(self, *tensors: Tensor) -> list[Tensor]:
+        """They and the passengers arrive in one wait for the device."""
+        waiting = [each for each in self._passengers if each.device == tensors[0].device]
+        fetched = to_host(*tensors, *waiting)
+        self._passengers = tuple(fetched[len(tensors) :]) or self._passengers
+        return fetched[: len(tensors)]
 
     def _validation_outputs(self) -> tuple[Tensor, Examples]:
         valid = self.problem.valid
@@ -228,6 +244,10 @@ class Head(nn.Module):
 
     def _decided(self, outputs: Tensor) -> Array:
         return self.task.decide(outputs.cpu().numpy())
+
+    def _decided_in_check(self, outputs: Tensor) -> Array:
+        """The validation part's answers during training, from outputs that are on the host."""
+        return self._decided(outputs)
 
     def _typical_batch(self) -> Examples:
         train = self.problem.train

@@ -10,9 +10,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from hgb import ops
 from hgb.core.config import Listed, Training
 from hgb.core.graph import Array
-from hgb.core.problem import Examples, Problem
+from hgb.core.problem import Problem
 from hgb.heads.base import Columns, finite
 from hgb.heads.calibration import (
     Calibration,
@@ -66,13 +67,15 @@ class ClassHead(NodeHead):
         self.calibration = Calibration(len(self.task.classes))
 
     def loss(self, outputs: Tensor, targets: Array) -> Tensor:
-        answers = torch.tensor(targets, device=outputs.device)
+        answers = ops.to_device(targets, outputs.device)
         if self.task.multi_label:
             return functional.binary_cross_entropy_with_logits(outputs, answers.to(outputs.dtype))
         return functional.cross_entropy(outputs, answers.long())
 
     def calibrate(self) -> None:
-        self._calibrate(self(self.problem.valid.queries))
+        outputs = self(self.problem.valid.queries).detach().cpu()
+        if outputs.isfinite().all():  # or else predicting will say so
+            self.calibration.store(**self._calibration_for(outputs.numpy()))
 
     def calibrated_logits(self, queries: Array) -> Tensor:
         """Logits `[queries, classes]` of the calibrated probabilities, at the data's own frequencies.
@@ -85,13 +88,12 @@ class ClassHead(NodeHead):
         logits = self.calibration(finite(self(queries)))
         return logits if self.task.multi_label else logits.log_softmax(dim=1)
 
-    def _calibrate(self, outputs: Tensor) -> None:
-        if not outputs.isfinite().all():  # predicting will say so
-            return
+    def _calibration_for(self, logits: Array) -> dict[str, Any]:
+        """From the validation part's logits, the values of the `Calibration`."""
         task, truth, known = self.task, self.problem.valid, self.problem.train.targets
-        logits, (protocol, balance) = outputs.detach().cpu().numpy(), self._rule
+        protocol, balance = self._rule
         scale, bias = fit_temperature(task, logits, truth.targets, known)
-        self.calibration.store(scale=scale, bias=bias, centre=logits.mean(axis=0))
+        fitted = {"scale": scale, "bias": bias, "centre": logits.mean(axis=0)}
         if protocol == "published":
             scale, bias = 1.0, np.zeros_like(bias)
         prior = np.multiply(*prior_logits(task, known))
@@ -101,8 +103,7 @@ class ClassHead(NodeHead):
                 logits, truth = with_drawn_labels(task, logits, truth)
             balance = best_share(task, logits, truth, prior, BALANCES[protocol])
         # A scale changes no class, so the decision needs only an offset to the model's own logits.
-        offset = (bias - balance * prior) / scale
-        self.calibration.store(balance=balance, offset=offset)
+        return fitted | {"balance": balance, "offset": (bias - balance * prior) / scale}
 
     def _take_calibration(self, state: Mapping[str, Tensor]) -> None:
         """A scale above 1 would magnify a mere drift of the new model's mean logits, so that is undone."""
@@ -118,20 +119,22 @@ class ClassHead(NodeHead):
         """A head with a `Config` of its own may lack the settings, and then takes the highest logit."""
         return getattr(self.config, "protocol", "published"), getattr(self.config, "balance", 0)
 
-    def _outputs_scored(self, outputs: Tensor, valid: Examples, wanted: set[str]) -> dict[str, float]:
-        if wanted.difference(self._losses) and self._rule != ("published", 0):
-            self._calibrate(outputs)  # a metric judges the decision that the model would end with
-        scores = super()._outputs_scored(outputs, valid, wanted)
-        if BALANCED_LOSS in wanted:
-            scores[BALANCED_LOSS] = self._balanced_loss(outputs, valid.targets).item()
-        return scores
+    def _validation_losses(self, outputs: Tensor, targets: Array, wanted: set[str]) -> dict[str, Tensor]:
+        balanced = {BALANCED_LOSS: self._balanced_loss(outputs, targets)} if BALANCED_LOSS in wanted else {}
+        return super()._validation_losses(outputs, targets, wanted) | balanced
+
+    def _decided_in_check(self, outputs: Tensor) -> Array:
+        if self._rule != ("published", 0):  # a metric judges the decision that the model would end with
+            outputs = outputs + torch.tensor(self._calibration_for(outputs.numpy())["offset"]).to(outputs)
+        return super()._decided(outputs)
 
     def _balanced_loss(self, outputs: Tensor, targets: Array) -> Tensor:
         """The cross-entropy if each class had its weight, of logits that are shifted to those frequencies.
 
         Like the loss, it is lowest for the true probabilities. It equals the loss if the classes are even.
         """
-        weights, answers = self._class_weights.to(outputs), torch.tensor(targets, device=outputs.device)
+        weights = ops.to_device(self._class_weights, outputs.device, outputs.dtype)
+        answers = ops.to_device(targets, outputs.device)
         if not self.task.multi_label:
             return functional.cross_entropy(outputs + weights.log(), answers.long(), weights)
         without, with_it = weights
@@ -140,12 +143,12 @@ class ClassHead(NodeHead):
         return functional.binary_cross_entropy_with_logits(shifted, answers.to(outputs), each / each.mean(0))
 
     @cached_property
-    def _class_weights(self) -> Tensor:
+    def _class_weights(self) -> Array:
         """`[classes]`, or on a multi-label set `[2, classes]`: of the nodes without a class and with it."""
         train = self.problem.train
         shares = class_counts(self.task, train.targets) / len(train)
         shares = np.stack([1 - shares, shares]) if self.task.multi_label else shares
-        return torch.from_numpy(1 / (shares * len(self.problem.valid) + FEW))
+        return 1 / (shares * len(self.problem.valid) + FEW)
 
     def _decided(self, outputs: Tensor) -> Array:
         return super()._decided(outputs + self.calibration.offset)

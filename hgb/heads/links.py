@@ -128,7 +128,8 @@ class LinkHead(Head):
         return np.column_stack(self.task.global_pairs(self.graph, queries))
 
     def loss(self, outputs: Tensor, targets: Array) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(outputs, torch.tensor(targets).to(outputs))
+        answers = ops.to_device(targets, outputs.device, outputs.dtype)
+        return functional.binary_cross_entropy_with_logits(outputs, answers)
 
     def forward(self, queries: Array) -> Tensor:
         return self._scores(queries, self.candidates, self.encoder(self._plan))
@@ -253,7 +254,8 @@ class LinkHead(Head):
         if self.softmax:
             links, at = valid.queries[valid.targets], (self.candidates, scorer.embeddings)
             rivals = self.softmax.draw(np.random.RandomState(0))
-            scores["loss"] = self.softmax(self.decoder, links, self._scores(links, *at), rivals, *at).item()
+            loss = self.softmax(self.decoder, links, self._scores(links, *at), rivals, *at)
+            scores["loss"] = self._to_host(loss)[0].item()
         with suppress(HGBError):  # it has diverged
             scores |= self._ranking_scores(scorer) if of_tails != {"loss"} else {}
         return scores

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.heads.base import NO_LAYERS, Columns, Head, Request, finite
-from hgb.nn import Encoder, FeatureMap
+from hgb.nn import Encoder, FeatureMap, FeatureMatrix
 from hgb.nn.init import zeros
 from hgb.nn.memory import INDEX
 from hgb.tasks import NodeTask
@@ -68,7 +69,27 @@ class NodeHead(Head):
 
     def _decoded(self, embeddings: Tensor, queries: Array) -> Tensor:
         outputs = super()._decoded(embeddings, queries)
-        return outputs if self.skip is None else outputs + SKIP_PACE * self.skip.rows(queries)
+        return outputs if self.skip is None else outputs + SKIP_PACE * self._skipped(self.skip, queries)
+
+    def _skipped(self, skip: FeatureMap, queries: Array) -> Tensor:
+        """The features of the parts that every epoch reads whole are selected, and uploaded, only once."""
+        if queries is self.problem.train.queries:
+            return self._train_features(skip.weight)
+        if queries is self.problem.valid.queries:
+            return self._valid_features(skip.weight)
+        return skip.rows(queries)
+
+    @cached_property
+    def _train_features(self) -> FeatureMatrix:
+        return self._features_of(self.problem.train.queries)
+
+    @cached_property
+    def _valid_features(self) -> FeatureMatrix:
+        return self._features_of(self.problem.valid.queries)
+
+    def _features_of(self, queries: Array) -> FeatureMatrix:
+        features: Any = self.graph.features[self.task.target]
+        return FeatureMatrix(features[queries], len(queries))
 
     def _hidden_states(self, nodes: Array) -> Tensor:
         if not self.encoder.emits_logits:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hgb import ops
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.heads.nodes import NodeHead
@@ -27,7 +28,7 @@ class RegressionHead(NodeHead):
         self.centre, self.scale = self.task.scaling(problem.train.targets)
 
     def loss(self, outputs: Tensor, targets: Array) -> Tensor:
-        scaled = torch.from_numpy((targets - self.centre) / self.scale)
+        scaled = (ops.to_device(targets, outputs.device, torch.float64) - self.centre) / self.scale
         return functional.l1_loss(outputs[:, 0], scaled.to(outputs))
 
     def _decided(self, outputs: Tensor) -> Array:

@@ -132,13 +132,12 @@ def _log_sums(
 
     `tails` are the rows of the `drawn` ones, and `known` has a row for each head and a column for every tail.
     """
-    known, weights = known[:, drawn.tails], torch.from_numpy(drawn.log_weights).to(tails)
+    known, weights = known[:, drawn.tails], ops.to_device(drawn.log_weights, tails.device, tails.dtype)
 
     def sums(rows: Tensor, tails: Tensor, linked: sparse.csr_array) -> Tensor:
         scores = torch.addcmul(weights, score(rows, tails), scale)
-        scores[tuple(torch.from_numpy(each).to(scores.device, torch.int64) for each in linked.nonzero())] = (
-            NO_RIVAL
-        )
+        places = tuple(ops.to_device(each, scores.device, torch.int64) for each in linked.nonzero())
+        scores[places] = scores.new_full((), NO_RIVAL)  # a plain number would be a copy that waits
         return scores.logsumexp(dim=1)
 
     if len(heads) <= (size := max(SCORES_PER_CHUNK // len(tails), 1)):

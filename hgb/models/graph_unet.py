@@ -148,7 +148,7 @@ class GraphUNet(Encoder):
             h = self._convolve(level, h, weight)
             scores = scorer(self._dropped(h))
             kept, coarser = level.pooled(scores.detach().cpu().numpy()[:, 0], 9 - index)
-            skips.append((level, h, torch.tensor(kept, device=h.device)))
+            skips.append((level, h, ops.to_device(kept, h.device)))
             h, level = ops.take_rows(h, kept) * ops.take_rows(scores, kept).sigmoid(), coarser
         h = self._convolve(level, h, self.bottom)
         for weight, (level, skip, places) in zip(self.up, reversed(skips), strict=True):
@@ -167,7 +167,7 @@ class GraphUNet(Encoder):
 
 def _summary(sizes: Array, h: Tensor) -> Tensor:
     """Each graph's largest, summed and mean state."""
-    counts = torch.tensor(sizes, dtype=torch.int64, device=h.device)
+    counts = ops.to_device(sizes, h.device, torch.int64)
     rows, firsts = torch.arange(len(h), device=h.device), counts.cumsum(0) - counts
     largest, total = (functional.embedding_bag(rows, h, firsts, mode=mode) for mode in ("max", "sum"))
     return torch.cat([largest, total, total / counts[:, None]], dim=1)

@@ -120,9 +120,8 @@ class Layer(nn.Module):
 
     def _output_maps(self) -> Tensor:
         """Each relation's message matrix and share of the mean, folded into its tails' output map."""
-        out = (
-            ops.take_rows(self.out.weight, self.tail_types) * self.gate.new_tensor(self.shares)[:, None, None]
-        )
+        shares = ops.to_device(self.shares, self.gate.device, self.gate.dtype)
+        out = ops.take_rows(self.out.weight, self.tail_types) * shares[:, None, None]
         return (self.message @ out.unflatten(1, self.shape)).flatten(1, 2)
 
 

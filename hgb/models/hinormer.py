@@ -117,7 +117,7 @@ class GraphLayer(nn.Module):
         self.type_weight, self.type_bias = nn.Parameter(torch.eye(types)), nn.Parameter(torch.zeros(types))
         self.type_scale = nn.Parameter(torch.ones(types, 1))
 
-    def forward(self, block: ops.Block, h: Tensor, r: Tensor, types: Array) -> tuple[Tensor, Tensor]:
+    def forward(self, block: ops.Block, h: Tensor, r: Tensor, types: Tensor) -> tuple[Tensor, Tensor]:
         r = ops.propagate(block, r * ops.take_rows(self.type_scale, types[: len(r)]))
         h = ops.matmul(ops.propagate(block, h), self.weight)
         return h.add_(self.bias).relu_(), ops.matmul(r, self.type_weight).add_(self.type_bias).relu_()
@@ -241,8 +241,9 @@ class HINormer(BlockEncoder):
         return ops.unit_rows(outputs) if self.config.l2_norm else outputs
 
     def _encoded(self, plan: ops.Plan) -> tuple[Tensor, Tensor]:
-        h, types = self.inputs(plan), self.types[plan.inputs]
-        r = ops.take_rows(torch.eye(self.num_types).to(h), types)
+        h = self.inputs(plan)
+        types = ops.take_rows(ops.to_device(self.types, h.device, torch.int64), plan.inputs)
+        r = ops.take_rows(torch.eye(self.num_types, dtype=h.dtype, device=h.device), types)
         for layer, block in zip(self.graph_layers, plan.blocks, strict=True):
             h, r = layer(block, traced(plan.inputs, h), r, types)
             h = ops.dropout(h, self.config.dropout, self.training)

@@ -1,7 +1,6 @@
 """The floor that ignores the knowledge graph: matrix factorisation (Rendle et al. 2009)."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hgb import ops
@@ -41,5 +40,5 @@ class MF(Encoder):
 
     def forward(self, plan: Array) -> Tensor:
         rows = self.row_of[plan]
-        has_vector = torch.from_numpy(rows[:, None] >= 0).to(self.vectors)
+        has_vector = ops.to_device(rows[:, None] >= 0, self.vectors.device, self.vectors.dtype)
         return ops.take_rows(self.vectors, rows.clip(0)) * has_vector

@@ -39,7 +39,8 @@ class MLP(Encoder):
         self.layers = nn.ModuleList(nn.Linear(self.width, self.width) for _ in range(config.layers - 1))
 
     def forward(self, plan: Array) -> Tensor:
-        h = ops.take_rows(self.projection(), plan - self.first_node)
+        h = self.projection()
+        h = ops.take_rows(h, ops.to_device(plan, h.device).long() - self.first_node)
         for layer in self.layers:
             h = layer(traced(plan, ops.elu_dropout(h, self.dropout, self.training)))
         return traced(plan, ops.elu_dropout(h, self.dropout, self.training))

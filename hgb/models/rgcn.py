@@ -121,8 +121,9 @@ class RelationalConvolution(nn.Module):
         rows = relation_rows(block)
         sums = ops.propagate(rows.messages, x)
         messages = typed_linear(sums, rows.relations, self.relation())
-        counts = block.in_degrees[rows.destinations] if self.for_links else rows.messages.in_degrees
-        shares = torch.from_numpy(np.reciprocal(counts[rows.merge.sources, None], dtype=float)).to(x)
+        counted, at = (block, "destinations") if self.for_links else (rows.messages, "sources")
+        counts = ops.to_device(counted.in_degrees[:, None], x.device, x.dtype)
+        shares = 1 / ops.take_rows(counts, rows.merge.index(at, x.device))
         out = ops.propagate(rows.merge, messages, shares) + self.bias
         return out if self.own is None else out.add_(ops.matmul(x[: block.num_destinations], self.own))
 
@@ -139,11 +140,15 @@ class InputConvolution(nn.Module):
         rows, count, width = relation_rows(block), block.num_types, len(self.bias)
         x = x if self.mixture is None else self.mixture @ x.view(len(x), -1, width)
         edges = rows.messages
-        sources, sizes = edges.sources * count + edges.types, (len(x) * count, edges.num_destinations, count)
-        sums = ops.propagate(
-            ops.Block.from_edges(sources, edges.destinations, edges.types, sizes), x.view(-1, width)
-        )
-        return ops.propagate(rows.merge, sums / torch.from_numpy(edges.in_degrees[:, None]).to(x)) + self.bias
+        if "by_relation" not in block.derived:
+            sources = edges.sources * count + edges.types
+            sizes = len(x) * count, edges.num_destinations, count
+            block.derived["by_relation"] = ops.Block.from_edges(
+                sources, edges.destinations, edges.types, sizes
+            )
+        sums = ops.propagate(block.derived["by_relation"], x.view(-1, width))
+        counts = ops.to_device(edges.in_degrees[:, None], x.device, x.dtype)
+        return ops.propagate(rows.merge, sums / counts) + self.bias
 
 
 class LinkPenalty(Recipe):

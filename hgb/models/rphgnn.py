@@ -147,7 +147,8 @@ class Group(nn.Module):
         x[is_linked, self.has_own :] = self.slices[np.searchsorted(self.nodes, nodes[is_linked])]
         if self.has_own:
             x[:, 0] = own[nodes]
-        slices = ops.dropout(torch.from_numpy(x).to(self.mixtures), self.rate, self.training)
+        slices = torch.from_numpy(x).to(self.mixtures, non_blocking=True)
+        slices = ops.dropout(slices, self.rate, self.training)
         mixed = torch.baddbmm(self.shifts, self.mixtures.expand(len(nodes), -1, -1), slices)
         return self.layers(mixed.flatten(1))
 

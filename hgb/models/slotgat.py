@@ -98,7 +98,7 @@ def add_rows(total: Tensor, places: Array, rows: Tensor) -> Tensor:
     """In place. The places ascend, so as many as `total` has rows are all of them."""
     if len(places) == len(total):
         return total.add_(rows)
-    return total.index_add_(0, torch.tensor(places, device=total.device), rows)
+    return total.index_add_(0, ops.to_device(places, total.device), rows)
 
 
 class SlotAttention(nn.Module):

@@ -51,4 +51,4 @@ class Past(nn.Module):
     def forward(self, projection: TypeProjection, plan: PastPlan) -> Tensor:
         distinct, places = np.unique(plan.inputs, return_inverse=True)
         rows, kinds = ops.take_rows(projection.rows(distinct), places), Runs.of(self.node_types[plan.inputs])
-        return rows + typed_linear(torch.from_numpy(plan.ages).to(rows), kinds, self.weight)
+        return rows + typed_linear(ops.to_device(plan.ages, rows.device, rows.dtype), kinds, self.weight)

@@ -57,7 +57,8 @@ class FeatureMatrix(nn.Module):
         if self.sparse is not None:
             return ops.propagate(self.sparse.into(nodes), weight)
         if self.dense is not None:
-            return ops.matmul(torch.from_numpy(np.asarray(self.dense[nodes])).to(weight), weight)
+            rows = torch.from_numpy(np.asarray(self.dense[nodes]))
+            return ops.matmul(rows.to(weight, non_blocking=True), weight)
         return ops.take_rows(weight, nodes)
 
 

@@ -11,6 +11,7 @@ from hgb.ops.backends import backend_for
 from hgb.ops.block import Block
 from hgb.ops.plan import Plan, full_graph, receptive_field, take_rows
 from hgb.ops.precision import product
+from hgb.ops.transfer import to_device
 
 __all__ = [
     "Block",
@@ -29,6 +30,7 @@ __all__ = [
     "propagate",
     "receptive_field",
     "take_rows",
+    "to_device",
     "unit_rows",
 ]
 

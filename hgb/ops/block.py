@@ -199,7 +199,8 @@ class Block:
             An int64 tensor. It is cached, so do not change it in place.
         """
         if (name, device) not in self.derived:
-            self.derived[name, device] = torch.from_numpy(getattr(self, name).astype(np.int64)).to(device)
+            index = torch.from_numpy(getattr(self, name).astype(np.int64))
+            self.derived[name, device] = index.to(device, non_blocking=True)
         return self.derived[name, device]
 
     def weights_like(self, x: torch.Tensor) -> torch.Tensor:
@@ -214,7 +215,7 @@ class Block:
         key = ("weights", x.dtype, x.device)
         if key not in self.derived:
             weights = torch.ones(self.num_edges) if self.weights is None else torch.tensor(self.weights)
-            self.derived[key] = weights.to(x)[:, None]
+            self.derived[key] = weights.to(x, non_blocking=True)[:, None]
         return self.derived[key]
 
 

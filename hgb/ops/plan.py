@@ -10,6 +10,7 @@ from torch import Tensor
 from hgb.core.chunks import chunks
 from hgb.core.graph import Array
 from hgb.ops.block import NODE_INDEX, Block
+from hgb.ops.transfer import to_device
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +53,21 @@ class Plan:
         return take_rows(rows, self.outputs)
 
 
-def take_rows(x: Tensor, rows: Array) -> Tensor:
-    # Unlike x[rows], index_select sums its gradient in a fixed order on CPU.
+def take_rows(x: Tensor, rows: Array | Tensor) -> Tensor:
     """Return `x[rows]`, with a gradient that is the same in every run on CPU.
 
     Args:
         x: The tensor to select from.
-        rows: The rows' indices, as a NumPy array. They may repeat, and may not be negative.
+        rows: The rows' indices, as a NumPy array or as an int64 tensor on the device of `x`. They may repeat,
+            and may not be negative. An array goes through `to_device`, so a GPU gets it only once.
 
     Shapes:
         x: `[n, ...]`.
         rows: `[selected]`.
         Returns `[selected, ...]`.
     """
-    return x.index_select(0, torch.tensor(rows, dtype=torch.int64, device=x.device))
+    # Unlike x[rows], index_select sums its gradient in a fixed order on CPU.
+    return x.index_select(0, rows if isinstance(rows, Tensor) else to_device(rows, x.device, torch.int64))
 
 
 def full_graph(graph: Block, nodes: Array, depth: int) -> Plan:

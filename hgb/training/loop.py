@@ -140,10 +140,12 @@ def train(
             started = time.perf_counter()
             checks.clear()
             total, first_step = torch.zeros((), dtype=torch.float64), state.steps
+            model._passengers = (total,)
             for loss in ortho.regularised(_total_loss(recipe, each) for each in model.training_steps()):
                 _descend(optimizer, [loss])
                 state.steps += 1
                 total = total + loss.detach().reshape(())  # `item` would wait for a GPU at every step
+                model._passengers = (total,)
                 if config.validate_every and state.steps % config.validate_every == 0:
                     validate()
                 if is_over(history.epochs - 1):
@@ -154,7 +156,8 @@ def train(
                 if not config.validate_every:
                     validate()
                 history.epoch_seconds.append(time.perf_counter() - started)
-            history.curves.train.add(state.steps, {"loss": (total / (state.steps - first_step)).item()})
+            mean = model._passengers[0] / (state.steps - first_step)
+            history.curves.train.add(state.steps, {"loss": mean.item()})
             if isinstance(scheduler, ReduceLROnPlateau):
                 costs = choices.plateau[history.epochs - 1 : history.epochs] if choices else checks
                 cost = min((each for each in costs if each is not None), default=None)
