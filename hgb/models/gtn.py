@@ -1,12 +1,14 @@
 """GTN (Yun et al., NeurIPS 2019): meta-paths learned as products of soft choices among relations.
 
-The product H of the selectors is never formed. They are applied to the features in turn, a column of
-ones gives H's column sums, and H's diagonal is a sum over closed walks.
+The product H of the selectors is never formed. They are applied to the features in turn, within the wanted
+nodes' receptive field. Ones in place of the features give H's column sums, and H's diagonal is a sum over
+closed walks.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,8 +34,9 @@ from hgb.nn import (
     with_self_loops,
     xavier_uniform,
 )
-from hgb.nn.memory import INDEX, STORED_EDGE, TRAINED_EDGE, reserve
-from hgb.nn.projection import feature_bytes
+from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE, reserve
+from hgb.nn.projection import feature_bytes, projected_bytes
+from hgb.ops.plan import needed_nodes
 from hgb.walks.closed import closed_walk_sizes, closed_walks
 
 SELECTOR_LR_DECAY = 0.9
@@ -67,6 +70,23 @@ class SelectorRecipe(Recipe):
         return LambdaLR(
             optimizer, [lambda _: 1, lambda done: max(boost * SELECTOR_LR_DECAY ** (done + 1), 1)]
         )
+
+
+class ClosedWalks(NamedTuple):
+    """Those of one length that start at a block's destinations."""
+
+    steps: Array  # [length, walks]: positions among the plan's edges, the block's own first
+    starts: ops.Block  # from the walks to their nodes
+
+    def diagonal(self, factors: Sequence[Tensor]) -> Tensor:
+        """[nodes, channels]. The walks run from tail to head, so they meet the last factor first."""
+        return ops.propagate(self.starts, reduce(torch.mul, map(ops.take_rows, factors[::-1], self.steps)))
+
+
+class ProductPlan(NamedTuple):
+    field: ops.Plan  # with a block for each selector
+    members: list[ops.Block]  # for each block, from the relations to the edges that they hold
+    walks: list[ClosedWalks]  # for each block but the first
 
 
 class GTN(Encoder):
@@ -117,61 +137,71 @@ class GTN(Encoder):
         self.hidden = nn.Linear(config.channels * config.hidden, config.hidden)
         self.out = nn.Linear(config.hidden, self.width)
 
-        lengths = range(1, config.layers + 2)
+        lengths = range(2, config.layers + 2)
         counts, passing = zip(*(closed_walk_sizes(matrix, length) for length in lengths), strict=True)
         kept = INDEX * int(np.dot(lengths, counts)) + 2 * (STORED_EDGE + INDEX) * len(pairs)
-        reserve(kept, max(passing), step=self._step_bytes(counts), advice="Lower layers, channels or hidden")
+        step = self._step_bytes(
+            graph.nodes_of_types(problem.task.embedded_types)[: len(problem.train)], counts
+        )
+        reserve(kept, max(passing), step=step, advice="Lower layers, channels or hidden")
         self.walks = [closed_walks(matrix, length) for length in lengths]
 
     def transforms(self) -> list[Transform]:
         return [Transform(self.hidden)]
 
     def step_bytes(self, nodes: Array) -> int:
-        return self._step_bytes([each.shape[1] for each in self.walks])
+        return self._step_bytes(nodes, [each.shape[1] for each in self.walks])
 
-    def _step_bytes(self, walks: Sequence[int]) -> int:
-        """`walks` counts the closed ones of each length. Every number here has 8 bytes."""
-        layers, channels, pairs = self.config.layers, self.config.channels, self.pairs.num_edges
-        # Each sum keeps its input, and three more gradients pass. Each selector keeps its entries twice.
-        states = self.pairs.num_sources * (self.config.hidden + 1) * (2 + (layers + 3) * channels)
-        entries = pairs * channels * 2 * (layers + 1)
-        # For each step of a walk, a diagonal keeps an index, and a factor and a product for each channel.
-        lengths = [each for layer in range(1, layers + 1) for each in (*range(1, layer), layer + 1)]
-        diagonals = sum(walks[each - 1] * each for each in lengths) * (1 + 2 * channels)
-        numbers = states + entries + diagonals + channels * max(walks)
-        return feature_bytes(self) + 2 * TRAINED_EDGE * pairs + 8 * numbers
+    def _step_bytes(self, nodes: Array, walks: Sequence[int]) -> int:
+        """`walks` counts the graph's closed ones of each length. Every number here has 8 bytes."""
+        channels, degrees = self.config.channels, self.pairs.in_degrees
+        inputs, *needed = needed_nodes(self.pairs, nodes, len(self.selectors))
+        rows, edges = [len(each) for each in needed], [int(degrees[each].sum()) for each in needed]
+        # Each sum keeps its input, and two more gradients pass. Each selector keeps its entries twice.
+        states = self.config.hidden * (2 * len(inputs) + channels * (sum(rows) + 2 * rows[0]))
+        # For each step of a walk, a diagonal keeps two indices, and a factor and a product for each channel.
+        steps = np.dot(edges[1:], np.multiply(walks, range(2, len(walks) + 2))) / self.pairs.num_edges
+        numbers = states + 2 * channels * sum(edges) + steps * (2 + 2 * channels)
+        indices = 2 * (2 * STORED_EDGE + TRAINED_EDGE) * sum(edges)
+        return feature_bytes(self) + 2 * projected_bytes(self) + indices + int(2 * FLOAT * numbers)
 
-    def forward(self, plan: Array) -> Tensor:
-        projected = traced(np.arange(self.pairs.num_sources), self.projection())
+    def plan(self, nodes: Array) -> ProductPlan:
+        field = ops.receptive_field(self.pairs, nodes, len(self.selectors))
+        first, *later = field.blocks
+        pairs = self.pairs.in_edges(field.inputs[: first.num_destinations])
+        position = np.full(self.pairs.num_edges, len(pairs))
+        position[pairs] = np.arange(len(pairs))
+
+        def closed(block: ops.Block, walks: Array) -> ClosedWalks:
+            steps = position[walks.compress(position[walks[0]] < block.num_edges, axis=1)]
+            starts, count = block.destinations[steps[0]], steps.shape[1]
+            shape = count, block.num_destinations, 1
+            return ClosedWalks(steps, ops.Block.from_edges(np.arange(count), starts, 0 * starts, shape))
+
+        members = [self.members.into(pairs[: block.num_edges]) for block in field.blocks]
+        return ProductPlan(field, members, list(map(closed, later, self.walks)))
+
+    def forward(self, plan: ProductPlan) -> Tensor:
+        field, projected = plan.field, traced(np.arange(self.pairs.num_sources), self.projection())
         # Taking the diagonal out of a sum can cancel most of its digits, so this part runs in float64.
-        x = torch.cat([projected, torch.ones_like(projected[:, :1])], dim=1).double()[:, None]
-        first, *later = (self._entries(selector) for selector in self.selectors)
-        has_senders = torch.from_numpy(self.pairs.in_degrees > 1).to(x.device)[:, None]
-
-        factors, diagonals = [first], list[Tensor]()
-        y = ops.neighbour_sum(self.pairs, x, first)
-        for entries in later:
-            if diagonals:  # the previous product's columns are scaled to sum 1, and empty ones stay 0
-                scales = has_senders / torch.where(has_senders, y[:, :, -1], 1)
-                entries = entries * ops.take_rows(scales, self.pairs.sources)
+        x = ops.take_rows(projected, field.inputs).double()[:, None]
+        first, *later = (
+            ops.propagate(members, selector.double().softmax(dim=1).T)
+            for members, selector in zip(plan.members, self.selectors, strict=True)
+        )
+        factors, y = [first], ops.neighbour_sum(field.blocks[0], x, first)
+        sums = ops.neighbour_sum(field.blocks[0], torch.ones_like(x[:, :, :1]), first)
+        has_senders = field.blocks[0].index("starts", x.device).diff()[:, None] > 1
+        for block, entries, walks in zip(field.blocks[1:], later, plan.walks, strict=True):
+            if len(factors) > 1:  # the previous product's columns are scaled to sum 1, and empty ones stay 0
+                is_filled = has_senders[: block.num_sources]
+                scales = is_filled / torch.where(is_filled, sums[:, :, 0], 1)
+                entries = entries * ops.take_rows(scales, block.sources)
             factors.append(entries)
-            diagonal = self._diagonal(factors)
-            for layer, removed in enumerate(diagonals):
-                diagonal = diagonal - removed * self._diagonal(factors[layer + 2 :])
-            diagonals.append(diagonal)
-            y = torch.addcmul(ops.neighbour_sum(self.pairs, y, entries), diagonal[:, :, None], x, value=-1)
+            # The earlier products have lost their diagonals, which is why the walks avoid their starts.
+            diagonal, x = walks.diagonal(factors)[:, :, None], x[: block.num_destinations]
+            y = ops.neighbour_sum(block, y, entries).addcmul_(diagonal, x, value=-1)
+            sums = ops.neighbour_sum(block, sums, entries) - diagonal
 
-        y = ops.take_rows(y, plan) + ops.take_rows(x, plan)
-        means = (y[:, :, :-1] / y[:, :, -1:]).to(projected.dtype)
-        return self.out(traced(plan, self.hidden(means.relu().flatten(1)).relu()))
-
-    def _entries(self, selector: Tensor) -> Tensor:
-        """[pairs, channels]"""
-        return ops.propagate(self.members, selector.double().softmax(dim=1).T)
-
-    def _diagonal(self, factors: Sequence[Tensor]) -> Tensor:
-        """[nodes, channels]. The walks run from tail to head, so they meet the last factor first."""
-        walks = self.walks[len(factors) - 1]
-        products = reduce(torch.mul, map(ops.take_rows, reversed(factors), walks))
-        starts = ops.take_rows(self.pairs.index("destinations", products.device), walks[0])
-        return products.new_zeros(self.pairs.num_sources, self.config.channels).index_add(0, starts, products)
+        means = field.pick(((y + x) / (sums + 1)).to(projected.dtype))
+        return self.out(traced(field.nodes, self.hidden(means.relu().flatten(1)).relu()))

@@ -1,8 +1,12 @@
 """RSHN (Zhu et al., ICDM 2019): relation embeddings, learned on a graph of relations, offset each message."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from pydantic import Field
+from scipy import sparse
 from torch import Tensor, nn
 
 from hgb import ops
@@ -12,6 +16,7 @@ from hgb.core.problem import Problem
 from hgb.models._settings import DROPOUTS, NODE_TASKS, Dropout, Hidden, Layers
 from hgb.nn import (
     BlockEncoder,
+    FeatureMatrix,
     Transform,
     TypeProjection,
     linear_default,
@@ -19,10 +24,12 @@ from hgb.nn import (
     traced,
     typed_edges,
     with_reverse_relations,
+    with_self_loops,
 )
 from hgb.walks.random_walks import random_edges
 
 WALKS, STEPS = 5000, 3
+FEW_RELATIONS = 32  # up to here, a dense product with the counts is the faster
 
 
 class RSHNConfig(BlockTraining):
@@ -50,6 +57,19 @@ def relation_graph(edges: ops.Block, random: np.random.RandomState) -> Array:
     return normalize((counts + counts.T) * (1 - identity)) + identity
 
 
+def relation_counts(block: ops.Block) -> FeatureMatrix:
+    """[destinations, relations]: how many edges of each relation a node receives. Loops are left out."""
+    ones, shape = np.ones(block.num_edges, np.float32), (block.num_destinations, block.num_types)
+    counts = sparse.coo_array((ones, (block.destinations, block.types)), shape=shape).tocsr()[:, :-1]
+    return FeatureMatrix(counts if block.num_types > FEW_RELATIONS else counts.toarray(), shape[0])
+
+
+class OffsetPlan(NamedTuple):
+    field: ops.Plan
+    blocks: list[ops.Block]  # the field's, but that the first one's sources are global ids
+    counts: list[FeatureMatrix]  # each block's `relation_counts`
+
+
 class RSHN(BlockEncoder):
     r"""Messages offset by relation embeddings from a graph of relations (Zhu et al. 2019).
 
@@ -74,10 +94,10 @@ class RSHN(BlockEncoder):
     def __init__(self, problem: Problem, config: RSHNConfig) -> None:
         # Every relation has its reverse, so gathering from heads is HGB's gathering from tails, renamed.
         graph = with_reverse_relations(problem.graph)
-        projection = TypeProjection(graph, config.hidden, init=linear_default)
-        super().__init__(projection, typed_edges(graph), config.layers, config)
+        projection, edges = TypeProjection(graph, config.hidden, init=linear_default), typed_edges(graph)
+        super().__init__(projection, with_self_loops(edges), config.layers, config)
         self.width, self.dropout = config.hidden, config.dropout
-        affinity = torch.tensor(relation_graph(self.edges, run_random()), dtype=torch.float32)
+        affinity = torch.tensor(relation_graph(edges, run_random()), dtype=torch.float32)
         self.register_buffer("affinity", affinity, persistent=False)
         self.sharpness = nn.Parameter(torch.ones(config.relation_layers))
         self.offset = nn.Linear(len(affinity), config.hidden)
@@ -88,21 +108,29 @@ class RSHN(BlockEncoder):
     def transforms(self) -> list[Transform]:
         return Transform.each_of(self.weights)
 
-    def forward(self, plan: ops.Plan) -> Tensor:
-        h = traced(plan.inputs, self.inputs(plan))
+    def plan(self, nodes: Array) -> OffsetPlan:
+        field = super().plan(nodes)
+        first, *later = field.blocks
+        first = replace(first, sources=field.inputs[first.sources], num_sources=self.edges.num_sources)
+        return OffsetPlan(field, [first, *later], list(map(relation_counts, field.blocks)))
+
+    def forward(self, plan: OffsetPlan) -> Tensor:
+        h = traced(np.arange(self.edges.num_sources), self.projection())
         offsets = self.offset(self._relation_embeddings())
-        for weight, block in zip(self.weights, plan.blocks, strict=True):
-            z = ops.matmul(h, weight)
-            received = ops.propagate(block, z) - ops.propagate(block.from_types, offsets)
-            h = (z[: block.num_destinations] + received).tanh()
-            h = ops.dropout(traced(plan.inputs, h), self.dropout, self.training)
-        return plan.pick(h)
+        for weight, block, counts in zip(self.weights, plan.blocks, plan.counts, strict=True):
+            # The weight commutes with the sum, which has fewer rows. A node's own term comes by its loop.
+            h = ops.matmul(ops.propagate(block, h), weight).sub_(counts(offsets)).tanh_()
+            h = ops.dropout(traced(plan.field.inputs, h), self.dropout, self.training)
+        return plan.field.pick(h)
 
     def _relation_embeddings(self) -> Tensor:
-        """No dropout here: all edges of a relation would share one mask, and hubs would sum its noise."""
-        embeddings = torch.eye(len(self.affinity)).to(self.affinity)
-        for sharpness in self.sharpness:
-            shares = (sharpness * self.affinity).masked_fill(self.affinity == 0, -torch.inf).softmax(dim=1)
-            unit = nn.functional.normalize(embeddings)
-            embeddings = (unit + shares @ unit).relu()
+        """No dropout here: all edges of a relation would share one mask, and hubs would sum its noise.
+
+        They start as the identity and never turn negative, so the paper's ReLU has nothing to do.
+        """
+        scores = self.sharpness[:, None, None] * self.affinity
+        identity = torch.eye(len(self.affinity), dtype=scores.dtype, device=scores.device)
+        embeddings, *later = identity + scores.masked_fill(self.affinity == 0, -torch.inf).softmax(dim=2)
+        for mixture in later:
+            embeddings = mixture @ ops.unit_rows(embeddings)
         return embeddings

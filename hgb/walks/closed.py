@@ -14,16 +14,18 @@ _SAMPLES = 2**16
 
 
 def closed_walks(edges: sparse.csr_array, length: int) -> Array:
-    """[length, walks]: each walk that returns to its start, as positions among the sorted entries."""
-    count, degrees = edges.shape[0], np.diff(edges.indptr)
-    if length == 1:
-        return np.flatnonzero(np.repeat(np.arange(count), degrees) == edges.indices)[None]
+    """[length, walks]: each walk that returns to its start, as positions among the sorted entries.
 
+    It has two steps or more, and only its last two may lead to the start.
+    """
+    count, degrees = edges.shape[0], np.diff(edges.indptr)
     first = last = np.arange(count)
     opened = np.empty((0, count), np.int64)
     for _ in range(length - 2):
         _require_at_most(degrees[last].sum(), MOST_WALKS, length)
         walk, edge = _entries(edges, last)
+        is_away = edges.indices[edge] != first[walk]
+        walk, edge = walk[is_away], edge[is_away]
         opened, first, last = np.vstack([opened[:, walk], edge]), first[walk], edges.indices[edge]
 
     # The one node still missing follows `last` and precedes `first`. The shorter of those lists is tried.
@@ -32,8 +34,8 @@ def closed_walks(edges: sparse.csr_array, length: int) -> Array:
     sizes = np.diff(both_ways.indptr)
     lists = np.where(sizes[last] <= sizes[count + first], last, count + first)
     _require_at_most(sizes[lists].sum(), MOST_CANDIDATES, length)
-    found: list[Array] = []
-    for part in chunks(sizes[lists]):
+    found = [np.empty((length, 0), np.int64)]
+    for part in chunks(sizes[lists]) if len(lists) else ():
         walk, entry = _entries(both_ways, lists[part])
         walk, middle = walk + part.start, both_ways.indices[entry]
         closing = np.stack([positions[last[walk], middle], positions[middle, first[walk]]])
@@ -50,13 +52,12 @@ def closed_walk_sizes(edges: sparse.csr_array, length: int) -> tuple[int, int]:
     node must have an edge.
     """
     count, degrees = edges.shape[0], np.diff(edges.indptr)
-    if length == 1:
-        return count, 2 * 8 * edges.nnz
     random, samples = np.random.RandomState(0), min(_SAMPLES, 8 * edges.nnz)
     taken = random.randint(edges.nnz, size=samples)
     first, last = np.searchsorted(edges.indptr, taken, side="right") - 1, edges.indices[taken]
     weights, opened, candidates = np.full(samples, edges.nnz / samples), float(count), float(edges.nnz)
     for _ in range(length - 2):
+        weights = weights * (last != first)
         opened, candidates = weights.sum(), weights @ np.minimum(degrees[last], degrees[first])
         weights = weights * degrees[last]
         last = edges.indices[random_edges(edges.indptr, last, random)]

@@ -178,7 +178,7 @@ def test_a_sketch_gives_the_estimate_of_the_real_model(monkeypatch, free, name, 
 def test_sizes_are_known_before_the_walks():
     edges = sparse.random_array((300, 300), density=0.02, rng=0) != 0
     edges = (edges + edges.T + sparse.eye_array(300, dtype=bool)).tocsr()
-    for length in (1, 2, 3, 4):
+    for length in (2, 3, 4):
         count = closed_walks(edges, length).shape[1]
         assert closed_walk_sizes(edges, length)[0] == pytest.approx(count, rel=0.15)
     for most in (5000, MB):

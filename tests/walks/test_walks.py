@@ -68,14 +68,15 @@ def test_small_rows_leave_their_share_of_the_cap_to_large_ones():
 
 
 @seeds
-@pytest.mark.parametrize("length", [1, 2, 3, 4])
+@pytest.mark.parametrize("length", [2, 3, 4, 5])
 def test_closed_walks(seed, length):
     (edges,) = random_steps(seed, (8, 8))
     rows, columns = edges.nonzero()
     found = closed.closed_walks(edges, length)
     walks = np.vstack([rows[found[:1]], columns[found]]).T
     assert (rows[found[1:]] == columns[found[:-1]]).all()
-    assert sorted(as_tuples(walks)) == [walk for walk in every_walk([edges] * length) if walk[0] == walk[-1]]
+    every = every_walk([edges] * length)
+    assert sorted(as_tuples(walks)) == [each for each in every if each[0] == each[-1] not in each[1:-2]]
 
 
 def test_too_many_closed_walks_are_refused(monkeypatch):
