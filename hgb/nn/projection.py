@@ -1,6 +1,7 @@
 """Feature preprocessing: one linear map per node type, into a space that all types share."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from hgb.core.graph import Array, Features, Graph
 from hgb.core.names import require_name
 from hgb.nn.init import uniform, xavier_normal, zeros
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE
+from hgb.nn.typed import Runs
+from hgb.ops.lazy_adam import RowGradients, look_up
 
 Initialiser = Callable[[int, int], nn.Parameter]
+MOST_RUNS_OF_A_TYPE = 16  # a plan has one for each hop. Nodes in any other order are sorted first.
 
 
 class FeatureMatrix(nn.Module):
@@ -33,6 +37,7 @@ class FeatureMatrix(nn.Module):
         self.count, self.width = count, count if features is None else features.shape[1]
         self.sparse = ops.Block.from_matrix(features) if sparse.issparse(features) else None
         self.dense = features if isinstance(features, np.ndarray) else None  # it may be mapped from a file
+        self.is_one_hot = features is None
         self._whole: dict[tuple[torch.dtype, torch.device], Tensor] = {}
 
     def forward(self, weight: Tensor, dropout: float = 0.0) -> Tensor:
@@ -84,10 +89,11 @@ class FeatureMap(nn.Module):
         self.weight = init(self.features.width, width)
         self.bias = uniform(width, bound=max(self.features.width, 1) ** -0.5) if bias else None
         self.ids: FeatureMap | None = None
+        self.row_gradients: RowGradients | None = None  # a list, while lazy Adam trains a one-hot weight
 
     def add_ids(self) -> None:
         """Add a free vector for each node to the output, unless that is all there is. They start at zero."""
-        if self.features.sparse is not None or self.features.dense is not None:
+        if not self.features.is_one_hot:
             self.ids = FeatureMap(None, self.features.count, self.weight.shape[1], zeros, bias=False)
 
     def forward(self, dropout: float = 0.0) -> Tensor:
@@ -101,9 +107,12 @@ class FeatureMap(nn.Module):
         Args:
             nodes: Ids within the type.
         """
-        rows = self.features.rows(self.weight, nodes)
+        if self.row_gradients is None:
+            rows = self.features.rows(self.weight, nodes)
+        else:
+            rows = look_up(self.weight, nodes, self.row_gradients)
         rows = rows if self.ids is None else rows + self.ids.rows(nodes)
-        return rows if self.bias is None else rows.add_(self.bias)
+        return rows if self.bias is None else rows + self.bias
 
 
 def feature_bytes(model: nn.Module) -> int:
@@ -195,10 +204,15 @@ class TypeProjection(nn.Module):
         Args:
             nodes: Global ids.
         """
-        order = np.argsort(nodes, kind="stable")
-        by_type = np.split(nodes[order], np.searchsorted(nodes[order], self.firsts[1:]))
+        runs = Runs.of(kinds := np.searchsorted(self.firsts[1:], nodes, "right"))
+        if len(runs.kinds) > MOST_RUNS_OF_A_TYPE * len(self.maps):
+            order = np.argsort(kinds, kind="stable")
+            return ops.take_rows(self.rows(nodes[order]), np.argsort(order))
+        # One product for each type, whose runs are then dealt out. That moves whole blocks of rows.
         maps: list[Any] = list(self.maps)
-        rows = [each.rows(ids - first) for each, ids, first in zip(maps, by_type, self.firsts, strict=True)]
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return ops.take_rows(torch.cat(rows), places)
+        pieces = []
+        for kind, (project, first) in enumerate(zip(maps, self.firsts, strict=True)):
+            sizes = [size for each, size in zip(*runs, strict=True) if each == kind]
+            pieces.append(iter(project.rows(nodes[kinds == kind] - first).split(sizes or [0])))
+        dealt = [next(pieces[kind]) for kind in runs.kinds]
+        return torch.cat([*dealt, *chain(*pieces)])  # an absent type's weights get zeros as their gradient

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from hgb.core.chunks import spans
 from hgb.core.graph import Array
+from hgb.ops.plan_kernels import counting_sort
 
 # Unsigned indices spare the kernels a check for negative ones.
 NODE_INDEX = np.uint32
@@ -25,10 +26,9 @@ class Groups:
 
     @classmethod
     def of(cls, keys: Array, count: int) -> "Groups":
-        # Turning CSR into CSC is a stable counting sort, several times quicker than argsort.
-        one_per_row = (np.ones(len(keys), bool), keys.astype(np.int64), np.arange(len(keys) + 1))
-        by_key = sparse.csr_array(one_per_row, shape=(len(keys), count)).tocsc()
-        return cls(by_key.indptr.astype(EDGE_INDEX), by_key.indices.astype(EDGE_INDEX))
+        groups = cls(np.zeros(count + 1, EDGE_INDEX), np.empty(len(keys), EDGE_INDEX))
+        counting_sort(np.ascontiguousarray(keys, NODE_INDEX), groups.starts, groups.order)
+        return groups
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -221,6 +221,6 @@ class Block:
 
 def take_edges(block: Block, edges: Array, starts: Array) -> Block:
     """The edges at these positions, with their types and weights, cut into destinations at `starts`."""
-    weights = None if block.weights is None else block.weights[edges]
-    sources, types = block.sources[edges], block.types[edges]
+    weights = None if block.weights is None else block.weights.take(edges)
+    sources, types = block.sources.take(edges), block.types.take(edges)
     return Block(starts, sources, types, block.num_sources, block.num_types, weights)

@@ -1,39 +1,39 @@
 """Leaving the links that a training step predicts out of the edges that it passes messages over."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from hgb.core.graph import Array
 from hgb.core.pairs import distinct_edges
 from hgb.ops.block import Block, take_edges
+from hgb.ops.plan_kernels import visible_edges
 
 
 class HiddenLinks:
     """Every edge between the two nodes of a link, in either direction. Self loops and lasting types stay."""
 
     def __init__(self, graph: Block, links: Array) -> None:
-        links, total = links[:, links[0] != links[1]].astype(np.int64), graph.num_sources
-        ends = distinct_edges(np.hstack([links, links[::-1]]))
-        self.graph, self.keys = graph, ends[0] * total + ends[1]
-        self.lost = np.bincount(ends[0], minlength=total)
+        links = links[:, links[0] != links[1]].astype(np.int64)
+        self.graph = graph
+        self.ends, self.partners = np.ascontiguousarray(distinct_edges(np.hstack([links, links[::-1]])))
 
     def removed_from(self, block: Block, nodes: Array) -> Block:
         """`block` has some or all of the graph's edges into `nodes`, and global ids as its sources."""
-        sources, destinations = block.sources, nodes[block.destinations]
-        near = np.flatnonzero((self.lost[sources] > 0) & (self.lost[destinations] > 0))
-        near = near[np.isin(block.types[near], self.graph.lasting, invert=True)]
-        keys = destinations[near] * self.graph.num_sources + sources[near]
-        is_kept = np.ones(block.num_edges, bool)
-        is_kept[near] = self.keys[np.searchsorted(self.keys, keys) % max(len(self.keys), 1)] != keys
-        kept = np.flatnonzero(is_kept)
-        visible = take_edges(block, kept, np.searchsorted(kept, block.starts.astype(np.int64)))
+        lasts = np.isin(np.arange(block.num_types), self.graph.lasting)
+        bounds = np.searchsorted(self.ends, nodes), np.searchsorted(self.ends, nodes, "right")
+        kept, starts = visible_edges(block.starts, block.sources, block.types, lasts, *bounds, self.partners)
+        visible = take_edges(block, kept, starts)
         if not self.graph.by_degrees:
             return visible
         # The old degrees would tell the model which nodes have a hidden link.
-        gains = self._gain(sources[kept]) * self._gain(destinations[kept])
+        gains = self._gains.take(visible.sources) * np.repeat(self._gains[nodes], visible.in_degrees)
         return replace(visible, weights=visible.weights * gains)
 
-    def _gain(self, nodes: Array) -> Array:
-        degrees = self.graph.in_degrees[nodes]
-        return np.sqrt(degrees / np.maximum(degrees - self.lost[nodes], 1))
+    @cached_property
+    def _gains(self) -> Array:
+        nodes, lost = np.unique(self.ends, return_counts=True)
+        gains, degrees = np.ones(self.graph.num_sources), self.graph.in_degrees[nodes]
+        gains[nodes] = np.sqrt(degrees / np.maximum(degrees - lost, 1))
+        return gains

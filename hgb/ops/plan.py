@@ -10,6 +10,7 @@ from torch import Tensor
 from hgb.core.chunks import chunks
 from hgb.core.graph import Array
 from hgb.ops.block import NODE_INDEX, Block
+from hgb.ops.plan_kernels import newly_reached
 from hgb.ops.transfer import to_device
 
 
@@ -103,19 +104,19 @@ def receptive_field(graph: Block, nodes: Array, depth: int) -> Plan:
 
 def nested_plan(edges_into: Callable[[Array], Block], total: int, nodes: Array, depth: int) -> Plan:
     """Walk outwards from `nodes`, asking once for each node's edges. Ids are below `total`."""
-    frontiers, hops, unseen = [np.unique(nodes)], [], np.ones(total, bool)
+    seen = np.zeros(total // 64 + 1, np.uint64)  # a bit for each node
+    if len(nodes) and not 0 <= np.min(nodes) <= np.max(nodes) < total:
+        raise IndexError(f"A plan's nodes must have global ids from 0 to {total - 1}.")
+    frontiers, hops = [newly_reached(np.array(nodes, NODE_INDEX), seen)], []
     for _ in range(depth):
-        unseen[frontiers[-1]] = False
         hops.append(edges_into(frontiers[-1]))
-        senders = np.zeros(total, bool)
-        senders[hops[-1].sources] = True
-        frontiers.append(np.flatnonzero(senders & unseen))
+        frontiers.append(newly_reached(hops[-1].sources, seen))
 
     reached, counts = np.concatenate(frontiers), np.cumsum([len(each) for each in frontiers]).tolist()
     position = np.empty(total, NODE_INDEX)
     position[reached] = np.arange(len(reached))
     starts = np.cumsum(np.concatenate([[0], *(hop.in_degrees for hop in hops)]))
-    sources = position[np.concatenate([hop.sources for hop in hops])]
+    sources = position.take(np.concatenate([hop.sources for hop in hops], dtype=np.intp))
     types = np.concatenate([hop.types for hop in hops])
     given = [hop.weights for hop in hops if hop.weights is not None]
     weights = np.concatenate(given) if given else None

@@ -9,6 +9,7 @@ from hgb.core.graph import Array
 from hgb.ops.block import Block, Groups, take_edges
 from hgb.ops.hiding import HiddenLinks
 from hgb.ops.plan import Plan, nested_plan
+from hgb.ops.plan_kernels import draw_edges
 
 
 class Sampler:
@@ -28,6 +29,7 @@ class Sampler:
         begins[1:-1] = types[1:] != types[:-1]
         begins[starts] = True
         self._runs = np.flatnonzero(begins)  # a run is one node's edges of one type
+        self._run_types = types[self._runs[:-1]]
         self._first_run = np.searchsorted(self._runs, starts)
 
     def plan(
@@ -50,20 +52,10 @@ class Sampler:
         sizes = self._runs[runs + 1] - firsts
         kept = np.minimum(sizes, -(-self.fanout * sizes // np.repeat(graph.in_degrees[destinations], counts)))
         ends = np.concatenate([[0], np.cumsum(kept)])
-        edges = np.repeat(firsts, kept) + _draw(sizes, kept, random)
-        drawn = take_edges(graph, edges, ends[np.concatenate([[0], np.cumsum(counts)])])
+        edges = np.empty(ends[-1], np.int64)
+        draw_edges(firsts, sizes, kept, random.randint(2**64, size=1, dtype=np.uint64)[0], edges)
+        starts = ends[np.concatenate([[0], np.cumsum(counts)])]
         # Scaled so that a weighted sum keeps its expectation.
-        weights = None if drawn.weights is None else drawn.weights * np.repeat(sizes / kept, kept)
-        return replace(drawn, weights=weights)
-
-
-def _draw(sizes: Array, kept: Array, random: np.random.RandomState) -> Array:
-    """For each size, `kept` distinct numbers below it, each as likely as any other.
-
-    The numbers lie on a circle, which is turned at random and cut into `kept` arcs, and each arc gives one.
-    Unlike a shuffle, that costs a hub no more than any other node.
-    """
-    turn = np.repeat((random.random_sample(len(sizes)) * sizes).astype(np.int64), kept)
-    arc, size, arcs = spans(np.zeros_like(kept), kept), np.repeat(sizes, kept), np.repeat(kept, kept)
-    first, end = arc * size // arcs, (arc + 1) * size // arcs
-    return (turn + first + (random.random_sample(len(arc)) * (end - first)).astype(np.int64)) % size
+        weights = None if graph.weights is None else graph.weights.take(edges) * np.repeat(sizes / kept, kept)
+        types = np.repeat(self._run_types[runs], kept)
+        return Block(starts, graph.sources.take(edges), types, graph.num_sources, graph.num_types, weights)

@@ -17,6 +17,7 @@ from hgb.core.curves import Curves
 from hgb.core.errors import HGBError
 from hgb.nn import Phase, Recipe, Step
 from hgb.training.choices import Choices
+from hgb.training.lazy_rows import stop_lazy_updates, update_lazily
 from hgb.training.ortho import Orthogonaliser
 
 logger = logging.getLogger(__name__)
@@ -110,6 +111,8 @@ def train(
     for phase in (each for each in phases if not each.each_epoch):
         share(phase, partial(pretrain, phase))
     optimizer = recipe.optimizer(parameters)
+    if getattr(config, "plan", None) == "sampled":
+        update_lazily(model, optimizer, phases)
     scheduler = recipe.scheduler(optimizer)
     state.stepping = [optimizer, scheduler, phases]
     checks: list[float] = []  # the first criterion's costs in this epoch
@@ -182,6 +185,7 @@ def train(
             "Training diverged, and nothing is held out to fall back on. Run again with a lower lr."
         )
     ortho.fold()
+    stop_lazy_updates(model)
     if history.diverged_epoch:
         logger.warning(
             "%s diverged in epoch %d. Its best earlier weights are used.", label, history.diverged_epoch

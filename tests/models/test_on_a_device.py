@@ -93,7 +93,7 @@ def test_it_trains_predicts_and_is_saved_without_needless_traffic(name, task, tm
 @pytest.mark.parametrize(
     ("name", "task", "settings"),
     [
-        ("simple_hgn", NODES, {"plan": "sampled", "batch_size": 16}),
+        ("simple_hgn", NODES, {"plan": "sampled", "batch_size": 16, "features": "none"}),
         ("simple_hgn", NODES, {"plan": "full", "stop_on": "loss,macro_f1"}),
         ("gcn", NODES, {"ortho": True}),
         ("gcn", LINKS, {"loss": "bce"}),

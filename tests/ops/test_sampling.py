@@ -2,6 +2,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -61,3 +62,11 @@ def test_the_needed_nodes_are_the_receptive_fields(edges, wanted, depth):
     counts = [*(block.num_sources for block in plan.blocks), len(set(wanted))]
     found = needed_nodes(graph, np.array(wanted), depth)
     assert [each.tolist() for each in found] == [sorted(plan.inputs[:count]) for count in counts]
+
+
+@pytest.mark.parametrize("node", [-1, NODES])
+def test_an_id_outside_the_graph_is_refused(node):
+    with pytest.raises(IndexError):
+        receptive_field(block_of([(0, 1, 0)]), np.array([node]), 1)
+    with pytest.raises(IndexError):
+        block_of([(0, node, 0)])

@@ -89,7 +89,7 @@ def test_every_model_goes_on_to_the_same_weights(name, task, tmp_path, caplog):
     ("task", "settings"),
     [
         (NODES, {"ortho": True}),
-        (NODES, {"plan": "sampled", "batch_size": 16}),
+        (NODES, {"plan": "sampled", "batch_size": 16, "fanout": 2, "features": "none"}),
         (LINKS, {"validate_every": 3}),
     ],
 )

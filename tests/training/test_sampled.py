@@ -7,7 +7,7 @@ import torch
 import hgb
 from hgb.core.config import resolve
 from hgb.loading import find_model, task_configs
-from hgb.nn import layered
+from hgb.nn import TypeProjection, layered
 from hgb.runner.diagnosis import diagnose
 from hgb.runner.setup import configure
 from hgb.training.fit import Hardware, build, fit
@@ -83,6 +83,16 @@ def test_a_step_reads_only_its_own_nodes_features():
     problem = replace(problem, graph=replace(problem.graph, features=features))
     next(pipeline_of("gat", problem, plan="sampled", fanout=1, batch_size=1, layers=1).training_steps())
     assert 0 < sum(read) < 30
+
+
+def test_some_nodes_rows_are_the_whole_projections_in_any_order():
+    graph = hgb.load_dataset(NODES).problem(0).graph
+    projection, every = TypeProjection(graph, 3), np.arange(graph.total_nodes)
+    for nodes in (np.r_[every[::7], every[::-5]], np.random.RandomState(0).choice(every, 500), every[:0]):
+        found = [projection.rows(nodes), projection()[nodes]]
+        grads = [torch.autograd.grad(rows.sin().sum(), list(projection.parameters())) for rows in found]
+        torch.testing.assert_close(*found)
+        torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
 
 
 def test_a_diagnosis_sees_whole_layers(monkeypatch):
