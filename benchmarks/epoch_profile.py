@@ -17,12 +17,13 @@ from tabulate import tabulate
 from torch.profiler import profile, record_function
 
 from hgb.core.written_settings import parse_assignments
-from hgb.ops import fused_backend
+from hgb.ops import launching
 from hgb.runner.setup import Setup
 from hgb.training.fit import Hardware, fit
 
 DENSE = {f"aten::{name}" for name in ("mm", "bmm", "addmm", "addmm_", "baddbmm", "mv", "mkldnn_convolution")}
 KERNEL = "kernel::"
+DENSE |= {KERNEL + name for name in ("product", "input_gradient", "weight_gradient")}  # after dropout
 
 
 def recorded(launch):
@@ -35,7 +36,10 @@ def recorded(launch):
 
 def profiled(model, dataset, settings, listed):
     setup, profiler, ends = Setup.of(model, dataset, settings), profile(), []
-    fused_backend.launch = recorded(fused_backend.launch)
+    launch = launching.launch
+    for name, module in sys.modules.items():
+        if name.startswith("hgb.") and vars(module).get("launch") is launch:
+            module.launch = recorded(launch)
 
     def watch(progress):
         pretrains = not all(phase.each_epoch for phase in progress.recipe.phases())

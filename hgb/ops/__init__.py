@@ -182,6 +182,9 @@ def attend(
 def matmul(x: Tensor, weight: Tensor) -> Tensor:
     """Compute `x @ weight`, at the precision that `use_precision` has set.
 
+    If `x` comes straight from `dropout` or `elu_dropout`, the fused back end may skip the dropped entries.
+    The gradient of `x` itself is then zero at those, where the dropout would discard it.
+
     Args:
         x: The rows to transform.
         weight: The matrix, with inputs first: the transpose of `nn.Linear`'s layout.

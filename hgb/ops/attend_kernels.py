@@ -1,6 +1,11 @@
 """Attention, its dropout and the weighted sum in one pass, for eight heads. Nothing is stored per edge.
 
-Values are [nodes, width, heads], so that one instruction serves all heads.
+Values are `[nodes, 8 columns, heads]`, so that one instruction serves all heads and a node's row is one tile.
+Wider values take a call for each eight columns.
+
+No edge needs an exponential of its own, since exp(LeakyReLU(u + v)) is the larger of exp(u) exp(v) and
+exp(slope u) exp(slope v). `factors` has each source's two, after the largest u, `top`, has been taken off.
+If the u lie so far apart that some would vanish, `factors` is empty, and each edge computes its own.
 """
 
 from typing import Any
@@ -8,105 +13,122 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from hgb.core.compiling import cached_njit
 from hgb.core.graph import Array
-from hgb.ops.kernels import is_kept, kernel
+from hgb.ops import tiles
+from hgb.ops.kernels import helper, kernel
 from hgb.ops.lanes import COUNT, exp, filled, if_greater, load, store
+from hgb.ops.masks import kept
+from hgb.ops.tiles import SIZE
+
+WIDEST = 40  # difference between two u that factors serve. exp(-2 * WIDEST) is still a normal float32.
+RUN = 128
+_inline = njit(inline="always")
 
 
-@njit(inline="always")
+@_inline
 def _leaky(x: Any, slope: Any) -> Any:
     return if_greater(x, filled(0), x, x * slope)
 
 
-@cached_njit()
-def _fill_mask(mask: Array, first: int, last: int, key: int, rate: float) -> None:
-    """The factors that `kernels.dropout` would give these edges' weights. Without dropout they stay 1."""
-    threshold, scale = int(rate * 2**32), np.float32(1 / (1 - rate))
-    for at in range((last - first) * COUNT if rate else 0):
-        mask[at] = scale if is_kept(first * COUNT + at, key, threshold) else np.float32(0)
+@_inline
+def _row_factors(term: Any, own: Any, leak: Any) -> tuple[Any, Any, Any]:
+    """The largest score of a row whose largest u is `term`, and the row's two factors below that score."""
+    score, least = term + own, filled(-WIDEST)
+    largest = _leaky(score, leak)
+    above, below = score - largest, score * leak - largest
+    return largest, exp(if_greater(least, above, least, above)), exp(if_greater(least, below, least, below))
 
 
-@cached_njit()
+@_inline
+def _power(source: int, at_source: Array, factors: Array, own: Any, leak: Any, of_row: Any) -> Any:
+    largest, above, below = of_row
+    if len(factors):
+        steep, flat = load(factors, 2 * source) * above, load(factors, 2 * source + 1) * below
+        return if_greater(steep, flat, steep, flat)
+    return exp(_leaky(load(at_source, source) + own, leak) - largest)
+
+
+@helper
 def _forward_rows(
     rows: Any, starts: Array, sources: Array, x: Array, at_source: Array, at_destination: Array,
-    slope: float, key: int, rate: float, mask: Array, out: Array, norms: Array,
+    factors: Array, slope: float, key: int, rate: float, out: Array, tops: Array, totals: Array,
 ) -> None:  # fmt: skip
-    width, leak = x.shape[1], filled(slope)
+    leak, threshold, scale = filled(slope), int(rate * 2**32), filled(1 / (1 - rate))
     for row in range(*rows):
         first, last = np.int64(starts[row]), np.int64(starts[row + 1])
         if first == last:
             continue
-        _fill_mask(mask, first, last, key, rate)
-        own, largest, total = load(at_destination, row), filled(-np.inf), filled(0)
+        if not len(factors):
+            top = filled(-np.inf)
+            for edge in range(first, last):
+                term = load(at_source, sources[edge])
+                top = if_greater(term, top, term, top)
+            store(tops, row, top)
+        own, total, sums = load(at_destination, row), filled(0), tiles.zeros()
+        of_row = _row_factors(load(tops, row), own, leak)
         for edge in range(first, last):
-            term = load(at_source, sources[edge])
-            largest = if_greater(term, largest, term, largest)
-        largest = _leaky(largest + own, leak)
-        for edge in range(first, last):
-            source = np.int64(sources[edge])
-            power = exp(_leaky(load(at_source, source) + own, leak) - largest)
-            total, weight = total + power, power * load(mask, edge - first)
-            for k in range(width):
-                store(out, row * width + k, load(out, row * width + k) + weight * load(x, source * width + k))
-        for k in range(width):
-            store(out, row * width + k, load(out, row * width + k) / total)
-        store(norms, 2 * row, largest)
-        store(norms, 2 * row + 1, filled(1) / total)
+            source = np.int64(sources[np.uint64(edge)])
+            power = _power(source, at_source, factors, own, leak, of_row)
+            total, weight = total + power, kept(edge * COUNT, key, threshold, power) if threshold else power
+            sums = tiles.add_scaled(sums, weight, tiles.load(x, source * SIZE))
+        store(totals, row, total)
+        tiles.store(out, row * SIZE, tiles.add_scaled(tiles.zeros(), scale / total, sums))
 
 
-@cached_njit()
+@helper
 def _backward_rows(
     rows: Any, starts: Array, sources: Array, x: Array, at_source: Array, at_destination: Array,
-    slope: float, key: int, rate: float, mask: Array, out: Array, norms: Array,
+    factors: Array, slope: float, key: int, rate: float, out: Array, tops: Array, totals: Array,
     grad: Array, x_grad: Array, source_grad: Array, destination_grad: Array,
 ) -> None:  # fmt: skip
-    width, leak = x.shape[1], filled(slope)
+    leak, threshold, scale = filled(slope), int(rate * 2**32), filled(1 / (1 - rate))
+    weights, masked = np.empty(RUN * COUNT, np.float32), np.empty(RUN * COUNT, np.float32)
     for row in range(*rows):
-        first, last = np.int64(starts[row]), np.int64(starts[row + 1])
-        _fill_mask(mask, first, last, key, rate)
-        own, largest, share = load(at_destination, row), load(norms, 2 * row), load(norms, 2 * row + 1)
-        mean, own_grad = filled(0), filled(0)
-        for k in range(width):
-            mean = mean + load(grad, row * width + k) * load(out, row * width + k)
-        for edge in range(first, last):
-            source = np.int64(sources[edge])
-            score = load(at_source, source) + own
-            weight = exp(_leaky(score, leak) - largest) * share
-            kept, along = weight * load(mask, edge - first), filled(0)
-            for k in range(width):
-                incoming, at = load(grad, row * width + k), source * width + k
-                along = along + incoming * load(x, at)
-                store(x_grad, at, load(x_grad, at) + kept * incoming)
-            score_grad = (kept * along - weight * mean) * if_greater(score, filled(0), filled(1), leak)
-            store(source_grad, source, load(source_grad, source) + score_grad)
-            own_grad = own_grad + score_grad
+        own, share, own_grad = load(at_destination, row), filled(1) / load(totals, row), filled(0)
+        of_row = _row_factors(load(tops, row), own, leak)
+        mean = tiles.dot(tiles.load(grad, row * SIZE), tiles.load(out, row * SIZE))
+        # Two loops over each run of edges, since one would need more registers than there are.
+        for first in range(np.int64(starts[row]), np.int64(starts[row + 1]), RUN):
+            run = sources[first : min(first + RUN, np.int64(starts[row + 1]))]
+            for at in range(len(run)):
+                weight = _power(np.int64(run[at]), at_source, factors, own, leak, of_row) * share
+                store(weights, at, weight)
+                store(masked, at, kept((first + at) * COUNT, key, threshold, weight * scale))
+            incoming = tiles.load(grad, row * SIZE)
+            for at in range(len(run)):
+                source, weight = np.int64(run[at]), load(masked, at)
+                along = tiles.dot(incoming, tiles.load(x, source * SIZE))
+                steepness = if_greater(load(at_source, source) + own, filled(0), filled(1), leak)
+                score_grad = (weight * along - load(weights, at) * mean) * steepness
+                store(source_grad, source, load(source_grad, source) + score_grad)
+                own_grad = own_grad + score_grad
+                tiles.add_to(x_grad, source * SIZE, weight, incoming)
         store(destination_grad, row, own_grad)
 
 
 @kernel
 def forward(
     parts: Array, starts: Array, sources: Array, x: Array, at_source: Array, at_destination: Array,
-    slope: float, key: int, rate: float, masks: Array, out: Array, norms: Array,
+    factors: Array, slope: float, key: int, rate: float, out: Array, tops: Array, totals: Array,
 ) -> None:  # fmt: skip
-    """`norms` receives each row's largest score and the inverse of its sum. Each part has its own mask."""
+    """`out` and the softmax's `totals` start at zero. Without `factors`, each row finds its own top."""
     for part in prange(len(parts) - 1):
         _forward_rows(
             (parts[part], parts[part + 1]), starts, sources, x, at_source, at_destination,
-            slope, key, rate, masks[part], out, norms,
+            factors, slope, key, rate, out, tops, totals,
         )  # fmt: skip
 
 
 @kernel
 def backward(
     parts: Array, starts: Array, sources: Array, x: Array, at_source: Array, at_destination: Array,
-    slope: float, key: int, rate: float, masks: Array, out: Array, norms: Array,
+    factors: Array, slope: float, key: int, rate: float, out: Array, tops: Array, totals: Array,
     grad: Array, x_grads: Array, source_grads: Array, destination_grad: Array,
 ) -> None:  # fmt: skip
-    """Each part adds to its own copy of the sources' gradients."""
+    """Adds to the gradients. Each part has its own copy of those of the sources."""
     for part in prange(len(parts) - 1):
         _backward_rows(
             (parts[part], parts[part + 1]), starts, sources, x, at_source, at_destination,
-            slope, key, rate, masks[part], out, norms,
+            factors, slope, key, rate, out, tops, totals,
             grad, x_grads[part], source_grads[part], destination_grad,
         )  # fmt: skip

@@ -5,8 +5,8 @@ from numba import prange
 from scipy import sparse
 
 from hgb.core.graph import Array
-from hgb.ops.fused_backend import launch
 from hgb.ops.kernels import kernel
+from hgb.ops.launching import launch
 
 
 def best_columns(scores: Array, barred: sparse.csr_array, precedence: Array, count: int) -> Array | None:

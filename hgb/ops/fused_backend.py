@@ -3,31 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from hgb.core.graph import Array
-from hgb.ops import attend_kernels, kernels, lanes, torch_backend
+from hgb.ops import attend_kernels, kernels, lanes, products
 from hgb.ops.block import Block, Groups
-
-# Below this many multiplications, oneDNN's set-up costs more than it gains.
-_LARGE_PRODUCT = 2**25
-
-
-def launch(kernel: Callable[..., None], *arguments: Any) -> None:
-    """Run a kernel on the tensors' own memory, with as many threads as torch uses."""
-    threads, numba_threads = torch.get_num_threads(), numba.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    try:
-        kernel(*(x.detach().contiguous().numpy() if isinstance(x, Tensor) else x for x in arguments))
-    finally:
-        numba.set_num_threads(numba_threads)
-        if torch.get_num_threads() != threads:  # numba resets a shared OpenMP runtime on starting
-            torch.set_num_threads(threads)
+from hgb.ops.launching import launch
 
 
 def _launch_rows(kernel: Callable[..., None], rows: Groups, *arguments: Any) -> None:
@@ -154,27 +140,27 @@ def _draw_key(rate: float) -> int:
 class _Dropout(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.mask = _draw_key(rate), rate
-        return _elementwise(kernels.dropout, [x], *ctx.mask)
+        ctx.dropout_mask = _draw_key(rate), rate
+        return _elementwise(kernels.dropout, [x], *ctx.dropout_mask)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _elementwise(kernels.dropout, [grad], *ctx.mask), None
+        return _elementwise(kernels.dropout, [grad], *ctx.dropout_mask), None
 
 
 class _EluDropout(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.mask = _draw_key(rate), rate
-        result = _elementwise(kernels.elu_dropout, [x], *ctx.mask)
+        ctx.dropout_mask = _draw_key(rate), rate
+        result = _elementwise(kernels.elu_dropout, [x], *ctx.dropout_mask)
         ctx.save_for_backward(result)
         return result
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _elementwise(kernels.elu_dropout_backward, [*ctx.saved_tensors, grad], *ctx.mask), None
+        return _elementwise(kernels.elu_dropout_backward, [*ctx.saved_tensors, grad], *ctx.dropout_mask), None
 
 
 class _Attend(Function):
@@ -186,36 +172,44 @@ class _Attend(Function):
         at_source: Tensor,
         at_destination: Tensor,
         slope: float,
+        key: int,
         rate: float,
     ) -> Tensor:
-        inputs = [each.contiguous() for each in (x.mT, at_source, at_destination)]
-        out, norms = (x.new_zeros(block.num_destinations, size, lanes.COUNT) for size in (x.shape[2], 2))
-        masks = x.new_ones(torch.get_num_threads(), block.in_degrees.max(initial=0) * lanes.COUNT)
-        ctx.block, ctx.settings = block, (slope, _draw_key(rate), rate, masks)
-        ctx.parts = block.by_destination.parts(len(masks))
-        launch(
-            attend_kernels.forward, ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms
-        )
-        ctx.save_for_backward(*inputs, out, norms)
+        top = at_source.amax(0)
+        below = at_source - top
+        has_factors = 0 <= slope <= 1 and below.min() >= -attend_kernels.WIDEST
+        factors = torch.stack([below, slope * below], dim=1)[: None if has_factors else 0].exp()
+        inputs = [each.contiguous() for each in (x.mT, at_source, at_destination, factors)]
+        out = x.new_zeros(block.num_destinations, lanes.COUNT, lanes.COUNT)
+        outputs = out, top.repeat(len(out), 1), torch.zeros_like(inputs[2])
+        ctx.arguments = block.by_destination.parts(torch.get_num_threads()), block.starts, block.sources
+        ctx.settings = slope, key, rate
+        launch(attend_kernels.forward, *ctx.arguments, *inputs, *ctx.settings, *outputs)
+        ctx.save_for_backward(*inputs, *outputs)
         return out.mT.clone(memory_format=torch.contiguous_format)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        block, (*inputs, out, norms) = ctx.block, ctx.saved_tensors
-        x_grads, source_grads = (each.new_zeros(len(ctx.parts) - 1, *each.shape) for each in inputs[:2])
-        destination_grad = torch.empty_like(inputs[2])
-        as_forward = ctx.parts, block.starts, block.sources, *inputs, *ctx.settings, out, norms
+        inputs, outputs = ctx.saved_tensors[:4], ctx.saved_tensors[4:]
+        x_grads, source_grads = (
+            each.new_zeros(len(ctx.arguments[0]) - 1, *each.shape) for each in inputs[:2]
+        )
+        destination_grad = torch.zeros_like(inputs[2])
+        as_forward = *ctx.arguments, *inputs, *ctx.settings, *outputs
         launch(attend_kernels.backward, *as_forward, grad.mT, x_grads, source_grads, destination_grad)
-        return None, x_grads.sum(0).mT, source_grads.sum(0), destination_grad, None, None
+        return None, x_grads.sum(0).mT, source_grads.sum(0), destination_grad, None, None, None
 
 
 def attend(
     block: Block, x: Tensor, at_source: Tensor, at_destination: Tensor, slope: float, rate: float
 ) -> Tensor | None:
-    if x.shape[1] != lanes.COUNT or x.dtype != torch.float32:
+    if x.shape[1] != lanes.COUNT or x.dtype != torch.float32 or not len(x):
         return None
-    return _Attend.apply(block, x, at_source, at_destination, float(slope), float(rate))
+    width, settings = x.shape[2], (float(slope), _draw_key(rate), float(rate))
+    pieces = functional.pad(x, (0, -width % lanes.COUNT)).split(lanes.COUNT, dim=2)
+    sums = [_Attend.apply(block, each, at_source, at_destination, *settings) for each in pieces]
+    return torch.cat(sums, dim=2)[:, :, :width]
 
 
 class _UnitRows(Function):
@@ -234,52 +228,7 @@ class _UnitRows(Function):
         return torch.addcmul(grad, result, along, value=-1).div_(lengths)
 
 
-class _HeadMatmul(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _convolve(x, weight)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        x_grad = _convolve(grad, weight.mT) if ctx.needs_input_grad[0] else None
-        # Convolution's own weight gradient is up to three times slower for some numbers of rows.
-        return x_grad, torch.bmm(x.permute(1, 2, 0), grad.transpose(0, 1))
-
-
-def _convolve(x: Tensor, weight: Tensor) -> Tensor:
-    """The product as a grouped 1 x 1 convolution.
-
-    oneDNN uses the widest vectors of any vendor's processor. torch gives `@` to MKL, which does so on
-    Intel's only, and on one thread it does the same with `conv2d`.
-    """
-    heads, in_width, _ = weight.shape
-    image = x.contiguous().view(1, len(x), 1, -1).permute(0, 3, 1, 2)
-    filters = weight.mT.reshape(-1, in_width, 1, 1)
-    out = torch.mkldnn_convolution(image, filters, None, (0, 0), (1, 1), (1, 1), heads)
-    # Detached, since autograd forbids in-place changes to a view that a Function returns.
-    return out.permute(0, 2, 3, 1).reshape(len(x), heads, -1).detach()
-
-
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    is_large = len(x) * weight.numel() >= _LARGE_PRODUCT
-    return is_large and x.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-
-
-def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
-    if not _suits_onednn(x, weight):
-        return torch_backend.head_matmul(x, weight)
-    return _HeadMatmul.apply(x, weight)
-
-
-def matmul(x: Tensor, weight: Tensor) -> Tensor:
-    if not _suits_onednn(x, weight):
-        return x @ weight
-    return _HeadMatmul.apply(x.unsqueeze(1), weight.unsqueeze(0)).squeeze(1)
-
-
+matmul, head_matmul = products.matmul, products.head_matmul
 neighbour_sum = _NeighbourSum.apply
 edge_dot = _EdgeDot.apply
 edge_softmax = _EdgeSoftmax.apply

@@ -13,6 +13,7 @@ from numba import njit, prange
 from hgb.core.compiling import cached_njit
 from hgb.core.graph import Array
 from hgb.ops import lanes
+from hgb.ops.masks import is_kept
 
 # No fastmath: with it, a kernel rounds in one way when just compiled and in another when read from the cache.
 kernel = cached_njit(parallel=True, error_model="numpy")
@@ -45,40 +46,60 @@ def _heads_in_lanes(values: Array) -> int:
     )
 
 
+@helper
+def _gather_rows(
+    begin: int, end: int, starts: Array, order: Array, ends: Array, x: Array, weights: Array, out: Array
+) -> None:
+    heads, width = weights.shape[1], x.shape[2]
+    x_step, out_step, row_size = min(x.shape[1] - 1, 1), min(out.shape[1] - 1, 1), x.shape[1] * width
+    in_lanes = width - width % lanes.COUNT if x.itemsize == 4 else 0
+    for row in range(begin, end):
+        for o in range(out.shape[1]):
+            for k in range(width):
+                out[row, o, k] = 0
+        first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+        # Four edges at a time keep four reads from memory in flight, which more than doubles the speed.
+        for at in range(first, last - 3, 4):
+            for each in range(at, at + 4):
+                _prefetch_ahead(each, order, ends, x, weights)
+            e0, e1, e2, e3 = order[at], order[at + 1], order[at + 2], order[at + 3]
+            n0, n1, n2, n3 = ends[e0], ends[e1], ends[e2], ends[e3]
+            for h in range(heads):
+                w0, w1, w2, w3 = weights[e0, h], weights[e1, h], weights[e2, h], weights[e3, h]
+                i, o = h * x_step, h * out_step
+                for k in range(0, in_lanes, lanes.COUNT):
+                    column = i * width + k
+                    total = (
+                        lanes.filled(w0) * lanes.load_from(x, n0 * row_size + column)
+                        + lanes.filled(w1) * lanes.load_from(x, n1 * row_size + column)
+                        + lanes.filled(w2) * lanes.load_from(x, n2 * row_size + column)
+                        + lanes.filled(w3) * lanes.load_from(x, n3 * row_size + column)
+                    )
+                    lanes.add_at(out, (row * out.shape[1] + o) * width + k, total)
+                for rest in range(np.uint64(in_lanes), np.uint64(width)):
+                    out[row, o, rest] += (
+                        w0 * x[n0, i, rest] + w1 * x[n1, i, rest] + w2 * x[n2, i, rest] + w3 * x[n3, i, rest]
+                    )
+        for at in range(last - (last - first) % 4, last):
+            _prefetch_ahead(at, order, ends, x, weights)
+            e0 = order[at]
+            n0 = ends[e0]
+            for h in range(heads):
+                w0, i, o = weights[e0, h], h * x_step, h * out_step
+                for k in range(0, in_lanes, lanes.COUNT):
+                    total = lanes.filled(w0) * lanes.load_from(x, n0 * row_size + i * width + k)
+                    lanes.add_at(out, (row * out.shape[1] + o) * width + k, total)
+                for rest in range(np.uint64(in_lanes), np.uint64(width)):
+                    out[row, o, rest] += w0 * x[n0, i, rest]
+
+
 @kernel
 def gather_sum(
     parts: Array, starts: Array, order: Array, ends: Array, x: Array, weights: Array, out: Array
 ) -> None:
     """out[row] = sum of weights[edge] * x[ends[edge]]. One head in x is shared; one in out sums the heads."""
-    heads, width = weights.shape[1], x.shape[2]
-    x_step, out_step = min(x.shape[1] - 1, 1), min(out.shape[1] - 1, 1)
     for part in prange(len(parts) - 1):
-        for row in range(parts[part], parts[part + 1]):
-            for o in range(out.shape[1]):
-                for k in range(width):
-                    out[row, o, k] = 0
-            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
-            # Four edges at a time keep four reads from memory in flight, which more than doubles the speed.
-            for at in range(first, last - 3, 4):
-                for each in range(at, at + 4):
-                    _prefetch_ahead(each, order, ends, x, weights)
-                e0, e1, e2, e3 = order[at], order[at + 1], order[at + 2], order[at + 3]
-                n0, n1, n2, n3 = ends[e0], ends[e1], ends[e2], ends[e3]
-                for h in range(heads):
-                    w0, w1, w2, w3 = weights[e0, h], weights[e1, h], weights[e2, h], weights[e3, h]
-                    i, o = h * x_step, h * out_step
-                    for k in range(width):
-                        out[row, o, k] += (
-                            w0 * x[n0, i, k] + w1 * x[n1, i, k] + w2 * x[n2, i, k] + w3 * x[n3, i, k]
-                        )
-            for at in range(last - (last - first) % 4, last):
-                _prefetch_ahead(at, order, ends, x, weights)
-                e0 = order[at]
-                n0 = ends[e0]
-                for h in range(heads):
-                    w0, i, o = weights[e0, h], h * x_step, h * out_step
-                    for k in range(width):
-                        out[row, o, k] += w0 * x[n0, i, k]
+        _gather_rows(parts[part], parts[part + 1], starts, order, ends, x, weights, out)
 
 
 @helper
@@ -240,18 +261,6 @@ def _softmax_backward_rows(
 def softmax_backward(parts: Array, starts: Array, weights: Array, grad: Array, out: Array) -> None:
     for part in prange(len(parts) - 1):
         _softmax_backward_rows(parts[part], parts[part + 1], starts, weights, grad, out)
-
-
-@helper
-def is_kept(position: int, key: int, threshold: int) -> bool:
-    """Hash the position with a 64-bit key. The mask is never stored: the backward pass hashes again."""
-    u32 = np.uint32
-    bits = u32(u32(position) + u32(key))
-    bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
-    bits = u32(bits ^ u32(key >> 32))
-    bits = u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35))
-    bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x9E3779B1))
-    return bool(bits >= u32(threshold))
 
 
 @helper

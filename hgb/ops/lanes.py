@@ -20,7 +20,7 @@ class _LanesType(types.Type):
     pass
 
 
-_LANES = _LanesType("lanes")
+LANES = _LanesType("lanes")
 
 
 @register_model(_LanesType)
@@ -40,7 +40,7 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, *values), align=4)
 
-    return _LANES(array, types.int64), generate
+    return LANES(array, types.int64), generate
 
 
 def _load_from(_: Any, array: Any, offset: Any) -> Any:
@@ -50,7 +50,7 @@ def _load_from(_: Any, array: Any, offset: Any) -> Any:
         first = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
         return builder.load(builder.bitcast(first, _FLOATS.as_pointer()), align=4)
 
-    return _LANES(array, types.int64), generate
+    return LANES(array, types.int64), generate
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:
@@ -77,14 +77,37 @@ def _total(_: Any, lanes: Any) -> Any:
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
         return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return float32(_LANES), generate
+    return float32(LANES), generate
+
+
+def _paired(_: Any, left: Any, right: Any) -> Any:
+    """In each half, the sums of neighbours: two of `left`, and then two of `right`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        firsts = [0, 2, 8, 10, 4, 6, 12, 14]
+        return builder.fadd(
+            *(builder.shuffle_vector(*values, _INTEGERS([at + step for at in firsts])) for step in (0, 1))
+        )
+
+    return LANES(LANES, LANES), generate
 
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, *values[:2]), align=4)
 
-    return types.void(array, types.int64, _LANES), generate
+    return types.void(array, types.int64, LANES), generate
+
+
+def _add_at(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Add to the eight from any position in a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        address = builder.bitcast(first, _FLOATS.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=4), values[2]), address, align=4)
+
+    return types.void(array, types.int64, LANES), generate
 
 
 def _filled(_: Any, number: Any) -> Any:
@@ -92,14 +115,14 @@ def _filled(_: Any, number: Any) -> Any:
         first = builder.insert_element(_FLOATS(None), values[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, _INTEGERS(None))
 
-    return _LANES(float32), generate
+    return LANES(float32), generate
 
 
 def _if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *values[:2]), *values[2:])
 
-    return _LANES(*[_LANES] * 4), generate
+    return LANES(*[LANES] * 4), generate
 
 
 def _low_bits_as_exponent(_: Any, lanes: Any) -> Any:
@@ -107,7 +130,7 @@ def _low_bits_as_exponent(_: Any, lanes: Any) -> Any:
         bits = builder.shl(builder.bitcast(values[0], _INTEGERS), _INTEGERS([23] * COUNT))
         return builder.bitcast(bits, _FLOATS)
 
-    return _LANES(_LANES), generate
+    return LANES(LANES), generate
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
@@ -116,16 +139,16 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return getattr(builder, instruction)(*values)
 
-        return _LANES(_LANES, _LANES), generate
+        return LANES(LANES, LANES), generate
 
     @overload(operation)
     def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the two signatures equal
-        return (lambda left, right: apply(left, right)) if left == right == _LANES else None
+        return (lambda left, right: apply(left, right)) if left == right == LANES else None
 
 
 load, store, filled, if_greater = map(intrinsic, (_load, _store, _filled, _if_greater))
 load_from, total, _as_exponent = map(intrinsic, (_load_from, _total, _low_bits_as_exponent))
-prefetch = intrinsic(_prefetch)
+prefetch, paired, add_at = map(intrinsic, (_prefetch, _paired, _add_at))
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

@@ -24,7 +24,7 @@ TRAIN = """
 import hgb
 from hgb.ops import fused_backend, kernels
 hgb.run("gcn", "demo", backend="torch", settings={"epochs": 1})  # the fused one would compile for 20 s
-kernels.is_kept(1, 2, 3)
+kernels.expm1_float32(-1.0)
 """
 
 
@@ -50,7 +50,7 @@ def run(tmp_path):
 def test_a_read_only_install_trains_and_caches_under_hgb_home(run, private_home):
     folder = Path(run(IMPORT + TRAIN).stdout.strip())
     assert folder.parent == private_home / "kernels"
-    assert list(folder.parent.glob("ops_*/kernels.is_kept*.nbi"))
+    assert list(folder.parent.glob("ops_*/kernels.expm1_float32*.nbi"))
 
 
 def test_a_writable_install_keeps_its_kernels_whatever_hgb_home_is(run, tmp_path):

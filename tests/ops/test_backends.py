@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,17 +9,18 @@ import torch
 from torch.nn import functional
 
 from hgb import HGBError, ops
-from hgb.ops import personal, precision
+from hgb.ops import personal, precision, products
 from hgb.ops.backends import choose_backend
 from hgb.ops.precision import use_precision
 
 SOURCES, DESTINATIONS, TYPES = 13, 9, 3
+SKIPPING = products.DroppedMatmul._backward_cls
 
 
 def skewed_block():
     """Degrees on each side of the kernels' groups of four, with repeated edges, an empty row and a hub."""
     random = np.random.default_rng(0)
-    destinations = np.repeat(np.arange(DESTINATIONS), [3, 0, 1, 4, 5, 70, 2, 8, 0])
+    destinations = np.repeat(np.arange(DESTINATIONS), [3, 0, 1, 4, 5, 150, 2, 8, 0])
     sources = random.integers(SOURCES - 1, size=len(destinations))
     types = random.integers(TYPES, size=len(destinations))
     return ops.Block.from_edges(
@@ -92,7 +94,7 @@ def test_sparse_ops_follow_their_definitions(backend, dtype, heads, width):
         )
 
 
-@pytest.mark.parametrize(("heads", "width", "scale"), [(8, 8, 1), (8, 1, 1), (8, 5, 300), (3, 5, 1)])
+@pytest.mark.parametrize(("heads", "width", "scale"), [(8, 8, 1), (8, 1, 1), (8, 19, 1), (8, 8, 5), (8, 5, 300), (3, 5, 1)])
 @pytest.mark.parametrize("rate", [0.0, 0.6])
 def test_attending_at_once_equals_its_steps(backend, heads, width, scale, rate):
     block = skewed_block()
@@ -130,11 +132,12 @@ def test_softmax_survives_huge_scores(backend, heads):
     torch.testing.assert_close(ops.edge_softmax(block, scores), plain_softmax(block, scores))
 
 
-@pytest.mark.parametrize("rows", [7, 4099])  # the fused back end treats large products differently
-def test_dense_products(backend, rows):
+@pytest.mark.parametrize("rows", [7, 8099])  # the fused back end treats large products differently
+@pytest.mark.parametrize("columns", [3, 70])
+def test_dense_products(backend, rows, columns):
     tolerance = {"atol": 1e-3, "rtol": 1e-4}
     assert_same_values_and_gradients(
-        ops.matmul, torch.matmul, [torch.randn(rows, 130), torch.randn(130, 70)], **tolerance
+        ops.matmul, torch.matmul, [torch.randn(rows, 130), torch.randn(130, columns)], **tolerance
     )
     assert_same_values_and_gradients(
         ops.head_matmul,
@@ -142,6 +145,32 @@ def test_dense_products(backend, rows):
         [torch.randn(rows, 3, 48), torch.randn(3, 48, 64)],
         **tolerance,
     )
+
+
+@pytest.mark.parametrize(("rows", "used", "widths"), [(2100, 2100, (128, 128)), (1500, 1283, (192, 256))])
+@pytest.mark.parametrize(("drop", "rate"), [(ops.dropout, 0.5), (ops.elu_dropout, 0.95)])
+def test_a_product_may_skip_what_dropout_has_dropped(monkeypatch, rows, used, widths, drop, rate):
+    monkeypatch.setattr(products, "_skipping_pays", lambda: True)
+
+    def after_dropout(multiply, h, weight):
+        torch.manual_seed(1)
+        return multiply(drop(h, rate, True)[:used], weight)
+
+    # A kept entry that happens to be zero still has its gradient.
+    inputs = [torch.randn(rows, widths[0]).round(), torch.randn(widths)]
+    skipping, whole = (partial(after_dropout, each) for each in (ops.matmul, torch.matmul))
+    assert isinstance(skipping(*(each.requires_grad_() for each in inputs)).grad_fn, SKIPPING)
+    assert_same_values_and_gradients(skipping, whole, inputs, atol=1e-2, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [lambda x: x.add_(1), lambda x: x[1:], lambda x: x[:, :128], lambda x: ops.matmul(x, torch.eye(256))],
+)
+def test_a_product_skips_nothing_unless_its_input_is_dropouts_own(monkeypatch, changed):
+    monkeypatch.setattr(products, "_skipping_pays", lambda: True)
+    x = changed(ops.dropout(torch.randn(2100, 256, requires_grad=True), 0.5, True))
+    assert not isinstance(ops.matmul(x, torch.randn(x.shape[1], 128)).grad_fn, SKIPPING)
 
 
 @pytest.mark.parametrize("has_instructions", [True, False])
