@@ -75,8 +75,13 @@ def _add_to(_: Any, array: Any, offset: Any, scale: Any, tile: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for at in range(COUNT):
-            address, part = _address(context, builder, array, *values[:2], at), builder.extract_value(values[3], at)
-            builder.store(_multiply_add(builder, values[2], part, builder.load(address, align=4)), address, align=4)
+            address, part = (
+                _address(context, builder, array, *values[:2], at),
+                builder.extract_value(values[3], at),
+            )
+            builder.store(
+                _multiply_add(builder, values[2], part, builder.load(address, align=4)), address, align=4
+            )
 
     return types.void(array, types.int64, LANES, TILE), generate
 

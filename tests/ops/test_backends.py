@@ -94,7 +94,9 @@ def test_sparse_ops_follow_their_definitions(backend, dtype, heads, width):
         )
 
 
-@pytest.mark.parametrize(("heads", "width", "scale"), [(8, 8, 1), (8, 1, 1), (8, 19, 1), (8, 8, 5), (8, 5, 300), (3, 5, 1)])
+@pytest.mark.parametrize(
+    ("heads", "width", "scale"), [(8, 8, 1), (8, 1, 1), (8, 19, 1), (8, 8, 5), (8, 5, 300), (3, 5, 1)]
+)
 @pytest.mark.parametrize("rate", [0.0, 0.6])
 def test_attending_at_once_equals_its_steps(backend, heads, width, scale, rate):
     block = skewed_block()
