@@ -1,6 +1,7 @@
 """Same-size models from DGL's stock layers, written as their users would write them.
 
-Each returns the class scores of the `target` type. Without a target, the GAT embeds every node.
+Each returns the class scores of a plan's nodes, which are of the `target` type. Without a target, the GAT
+returns embeddings. A trimmed plan becomes DGL's blocks, as its full-neighbour sampler would make them.
 """
 
 import os
@@ -9,51 +10,61 @@ os.environ.setdefault("DGLBACKEND", "pytorch")
 
 import dgl
 import torch
-from dgl.nn import GATConv, GraphConv, HeteroGraphConv, HGTConv
+from dgl.nn import GATConv, GraphConv, HeteroGraphConv, HGTConv, SAGEConv
 from peer_parts import (
     Projection,
+    as_rows,
+    by_relation,
     dense_features,
     edge_index,
-    index_by_relation,
-    merged_index,
     metapath_indices,
-    rows_of,
+    relation_edges,
+    relation_keys,
 )
 from torch import nn
 from torch.nn import functional
 
-from hgb.nn.edges import typed_edges
-from hgb.walks.relations import two_way
+from hgb.nn.edges import merged_edges
+
+
+def as_graph(block, order=slice(None)):
+    pairs = tuple(edge_index(block)[:, order])
+    if block.num_sources == block.num_destinations:
+        return dgl.graph(pairs, num_nodes=block.num_sources)
+    return dgl.create_block(pairs, block.num_sources, block.num_destinations)
 
 
 class Gcn(nn.Module):
     def __init__(self, graph, config, target, classes):
         super().__init__()
-        self.graph = dgl.graph(tuple(merged_index(graph)), num_nodes=graph.total_nodes)
-        self.projection, self.rows = Projection(graph, config.hidden), rows_of(graph, target)
-        self.dropout = nn.Dropout(config.dropout)
-        self.layers = nn.ModuleList(
-            GraphConv(config.hidden, config.hidden, weight=index > 0, activation=functional.elu)
-            for index in range(config.layers)
-        )
-        self.layers.append(GraphConv(config.hidden, classes))
+        self.edges, self.depth = merged_edges(graph), config.layers + 1
+        self.projection, self.dropout = Projection(graph, config.hidden), nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(self.make_layers(config, classes))
 
-    def forward(self):
-        h = self.projection()
-        for layer in self.layers:
-            h = layer(self.graph, self.dropout(h))
-        return h[self.rows]
+    def make_layers(self, config, classes):
+        for index in range(config.layers):
+            yield GraphConv(config.hidden, config.hidden, weight=index > 0, activation=functional.elu)
+        yield GraphConv(config.hidden, classes)
+
+    def prepare(self, plan):
+        graphs = {block: as_graph(block) for block in plan.blocks}
+        rows = as_rows(plan.inputs, self.edges.num_sources)
+        return rows, [graphs[each] for each in plan.blocks], torch.tensor(plan.outputs)
+
+    def forward(self, rows, graphs, outputs):
+        h = self.projection(rows)
+        for layer, graph in zip(self.layers, graphs, strict=True):
+            h = layer(graph, self.dropout(h)).flatten(1)
+        return h[outputs]
 
 
-class Gat(nn.Module):
-    def __init__(self, graph, config, target, classes):
-        super().__init__()
-        self.graph = dgl.graph(tuple(merged_index(graph)), num_nodes=graph.total_nodes)
-        self.projection = Projection(graph, config.hidden)
-        self.rows = rows_of(graph, target) if target else slice(None)
-        shape = config.heads, config.hidden
-        self.layers = nn.ModuleList(
-            GATConv(
+class Gat(Gcn):
+    def make_layers(self, config, classes):
+        self.dropout, shape = nn.Identity(), (config.heads, config.hidden)  # the layer has its own
+        for index, (heads, width) in enumerate(
+            [shape] * config.layers + [(1, classes) if classes else shape]
+        ):
+            yield GATConv(
                 config.heads * config.hidden if index else config.hidden,
                 width,
                 heads,
@@ -62,17 +73,8 @@ class Gat(nn.Module):
                 config.slope,
                 activation=functional.elu if index < config.layers else None,
                 bias=False,
+                allow_zero_in_degree=True,
             )
-            for index, (heads, width) in enumerate(
-                [shape] * config.layers + [(1, classes) if target else shape]
-            )
-        )
-
-    def forward(self):
-        h = self.projection()
-        for layer in self.layers:
-            h = layer(self.graph, h).flatten(1)
-        return h[self.rows]
 
 
 class Rgcn(nn.Module):
@@ -80,22 +82,56 @@ class Rgcn(nn.Module):
 
     def __init__(self, graph, config, target, classes):
         super().__init__()
-        edges = {key: tuple(index) for key, index in index_by_relation(graph).items()}
-        self.graph = dgl.heterograph(edges, dict(graph.num_nodes))
-        self.projection, self.target = Projection(graph, config.hidden), target
+        self.graph, self.edges, self.target = graph, relation_edges(graph), target
+        self.projection, self.dropout = Projection(graph, config.hidden), nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(
-            HeteroGraphConv({name: GraphConv(config.hidden, width, "right") for name in self.graph.etypes})
-            for width in [config.hidden] * config.layers + [classes]
+            HeteroGraphConv(
+                {name: self.convolution(config.hidden, width) for _, name, _ in relation_keys(graph)}
+            )
+            for width in self.widths(config, classes)
         )
+        self.depth = len(self.layers)
 
-    def forward(self):
-        h = self.projection.by_type()
-        for layer in self.layers[:-1]:
-            h = {node_type: rows.relu() for node_type, rows in layer(self.graph, h).items()}
-        return self.layers[-1](self.graph, h)[self.target]
+    def widths(self, config, classes):
+        self.out = nn.Identity()
+        return [config.hidden] * config.layers + [classes]
+
+    def convolution(self, *shape):
+        return GraphConv(*shape, "right", allow_zero_in_degree=True)
+
+    def prepare(self, plan):
+        rows, layers, outputs = by_relation(self.graph, plan)
+        blocks = [
+            dgl.create_block(
+                {key: tuple(each) for key, each in edges.items()},
+                sources,
+                dict.fromkeys(sources, 0) | destinations,
+            )
+            for edges, sources, destinations in layers
+        ]
+        return rows, blocks, outputs
+
+    def forward(self, rows, blocks, outputs):
+        h = self.projection.by_type(rows)
+        for index, (layer, block) in enumerate(zip(self.layers, blocks, strict=True)):
+            h = layer(block, {name: self.dropout(x.relu() if index else x) for name, x in h.items()})
+        return self.out(h[self.target][outputs])
+
+
+class Sage(Rgcn):
+    def widths(self, config, classes):
+        self.out = nn.Linear(config.hidden, classes)
+        return [config.hidden] * config.layers
+
+    def convolution(self, *shape):
+        return SAGEConv(*shape, "mean")
 
 
 class Han(nn.Module):
+    """It cannot be trimmed, since the weights of its meta-paths depend on all nodes."""
+
+    edges = None
+
     def __init__(self, graph, config, target, classes):
         super().__init__()
         self.x, width = dense_features(graph, target), config.heads * config.hidden
@@ -111,38 +147,39 @@ class Han(nn.Module):
         )
         self.out = nn.Linear(width, classes)
 
-    def forward(self):
+    def forward(self, outputs):
         pairs = zip(self.layers, self.graphs, strict=True)
         z = torch.stack([layer(graph, self.x).flatten(1) for layer, graph in pairs], dim=1)
-        return self.out((self.score(z).mean(0).softmax(0) * z).sum(1))
+        return self.out((self.score(z).mean(0).softmax(0) * z).sum(1)[outputs])
 
 
 class Hgt(nn.Module):
     def __init__(self, graph, config, target, classes):
         super().__init__()
-        edges = typed_edges(two_way(graph).graph)
-        self.edge_types, order = edges.index("types", torch.device("cpu")).sort(stable=True)
-        self.graph = dgl.graph(tuple(edge_index(edges)[:, order]), num_nodes=graph.total_nodes)
+        self.edges, self.depth = relation_edges(graph), config.layers
         self.node_types = torch.tensor(graph.node_types(), dtype=torch.int64)
-        self.projection, self.rows = Projection(graph, config.hidden), rows_of(graph, target)
-        sizes = (
-            config.hidden,
-            config.hidden // config.heads,
-            config.heads,
-            len(graph.num_nodes),
-            edges.num_types,
-        )
+        self.projection, self.out = Projection(graph, config.hidden), nn.Linear(config.hidden, classes)
+        sizes = config.hidden, config.hidden // config.heads, config.heads, len(graph.num_nodes)
         self.layers = nn.ModuleList(
-            HGTConv(*sizes, config.dropout, config.layer_norm) for _ in range(config.layers)
+            HGTConv(*sizes, self.edges.num_types, config.dropout, config.layer_norm)
+            for _ in range(self.depth)
         )
-        self.out = nn.Linear(config.hidden, classes)
 
-    def forward(self):
-        h = self.projection().tanh()
-        for layer in self.layers:
-            h = layer(self.graph, h, self.node_types, self.edge_types, presorted=True)
-        return self.out(h[self.rows])
+    def prepare(self, plan):
+        graphs = []
+        for block in plan.blocks:
+            edge_types, order = block.index("types", torch.device("cpu")).sort(stable=True)
+            graphs.append(
+                (as_graph(block, order), self.node_types[plan.inputs[: block.num_sources]], edge_types)
+            )
+        return as_rows(plan.inputs, self.edges.num_sources), graphs, torch.tensor(plan.outputs)
+
+    def forward(self, rows, graphs, outputs):
+        h = self.projection(rows).tanh()
+        for layer, (graph, node_types, edge_types) in zip(self.layers, graphs, strict=True):
+            h = layer(graph, h, node_types, edge_types, presorted=rows is None)
+        return self.out(h[outputs])
 
 
 # Simple-HGN's peer has no edge types and no residuals, so it does less at the same sizes.
-PEERS = {"simple_hgn": Gat, "gcn": Gcn, "gat": Gat, "rgcn": Rgcn, "han": Han, "hgt": Hgt}
+PEERS = {"simple_hgn": Gat, "gcn": Gcn, "gat": Gat, "rgcn": Rgcn, "sage": Sage, "han": Han, "hgt": Hgt}

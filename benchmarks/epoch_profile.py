@@ -34,7 +34,8 @@ def recorded(launch):
     return launched
 
 
-def profiled(model, dataset, settings, listed):
+def profiled(model, dataset, settings):
+    """An epoch's seconds, and its shares by operation. Those of the products are joined as "dense"."""
     setup, profiler, ends = Setup.of(model, dataset, settings), profile(), []
     launch = launching.launch
     for name, module in sys.modules.items():
@@ -63,12 +64,18 @@ def profiled(model, dataset, settings, listed):
     shares = Counter(
         {row.key: row.self_cpu_time_total / 1e6 / sum(seconds) for row in profiler.key_averages()}
     )
-    dense = sum(shares.pop(name, 0) for name in DENSE)
+    shares["dense"] = sum(shares.pop(name, 0) for name in DENSE)
+    return sum(seconds) / len(seconds), shares
+
+
+def described(model, dataset, settings, listed):
+    seconds, shares = in_new_process(profiled, model, dataset, settings)
+    dense = shares.pop("dense")
     kernels = sum(share for name, share in shares.items() if name.startswith(KERNEL))
     return [
         f"`{model}`",
         dataset,
-        f"{sum(seconds) / len(seconds):.2f}",
+        f"{seconds:.2f}",
         *(f"{share:.0%}" for share in (dense, kernels, 1 - dense - kernels)),
         ", ".join(f"`{name.rpartition(':')[2]}` {share:.0%}" for name, share in shares.most_common(listed)),
     ]
@@ -84,7 +91,7 @@ def main():
     settings = {"epochs": arguments.epochs, "patience": 10**6, **parse_assignments(arguments.set)}
     rows = []
     for cell in arguments.cells:
-        rows.append(in_new_process(profiled, *cell.split(":", 1), settings, arguments.listed))
+        rows.append(described(*cell.split(":", 1), settings, arguments.listed))
         print(*rows[-1], file=sys.stderr)
     headers = [
         "model",

@@ -1,12 +1,13 @@
 """Time an epoch beside same-size models made of DGL's and PyG's stock layers.
 
-    python benchmarks/epoch_time.py DBLP ACM IMDB LastFM --precisions float32 bf16
-    python benchmarks/epoch_time.py DBLP --models gcn gat rgcn han hgt --peers DGL PyG
+    python benchmarks/epoch_time.py DBLP ACM IMDB LastFM --peers DGL DGL-trimmed
+    python benchmarks/epoch_time.py DBLP --models gcn gat rgcn sage han hgt
 
-An epoch is one training pass plus validation, and the peers' is in float32. For link prediction that is a
-training step and a validation check for each batch. Each side runs in a process of its own, and reports its
-median epoch with the first left out. The ratio is to the fastest peer. Run it on an otherwise idle machine.
-PyG needs `pip install torch_geometric`.
+An epoch is one training pass plus validation. For link prediction that is a training step and a validation
+check for each batch. Each side runs in a process of its own, with hgb's allocator settings and fused Adam.
+It reports its median epoch with the first left out. A trimmed peer computes only the nodes that it needs,
+and a compiled one is also under `torch.compile`. The ratio is to the fastest peer. The last column is hgb's
+epoch over the time of its dense products alone. Run it on an otherwise idle machine.
 """
 
 import argparse
@@ -20,72 +21,72 @@ from tabulate import tabulate
 import hgb
 from hgb.core.process import own_process
 
-MODELS = ["simple_hgn", "gcn", "gat", "rgcn", "han", "hgt"]
+MODELS = ["simple_hgn", "gcn", "gat", "rgcn", "sage", "han", "hgt"]
+PEERS = {  # library, trimmed, compiled. DGL's kernels are opaque to the compiler.
+    "DGL": ("DGL", False, False),
+    "DGL-trimmed": ("DGL", True, False),
+    "PyG-trimmed": ("PyG", True, False),
+    "PyG-compiled": ("PyG", True, True),
+}
 
 
-def time_ours(model, dataset, epochs, precision):
-    settings = {"epochs": epochs, "patience": 10**6, "precision": precision}
-    is_links = hgb.load_dataset(dataset).task.name == "link_prediction"
-    result = hgb.run(model, dataset, settings=settings | ({"loss": "bce"} if is_links else {}))  # as the peer
+def time_ours(model, dataset, settings):
+    result = hgb.run(model, dataset, settings=settings, floors=False)
     (run,) = result["runs"]
     return run["seconds_per_epoch"], run["peak_memory_mb"], result["config"]
 
 
-def time_peer(library, model, dataset, settings, helped):
+def time_peer(peer, model, dataset, settings):
     from peer_training import time_epochs
 
-    return time_epochs(library, model, hgb.load_dataset(dataset).problem(0), settings, helped)
+    library, *helps = PEERS[peer]
+    return time_epochs(library, model, hgb.load_dataset(dataset).problem(0), settings, *helps)
 
 
-def in_new_process(function, *arguments, as_command=True):
-    """`as_command` gives the process the allocator and the cache sizes that the `hgb` command has."""
-    with ProcessPoolExecutor(1, get_context("spawn"), own_process if as_command else None) as pool:
+def in_new_process(function, *arguments):
+    """The process has the allocator and the cache sizes that the `hgb` command has."""
+    with ProcessPoolExecutor(1, get_context("spawn"), own_process) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def compared(model, dataset, arguments):
+    from epoch_profile import profiled
+
+    settings = {"epochs": arguments.epochs, "patience": 10**6, "precision": arguments.precision}
+    peers = arguments.peers
+    if hgb.load_dataset(dataset).task.name == "link_prediction":
+        if model != "simple_hgn":
+            sys.exit("Only simple_hgn has a peer for link prediction.")
+        settings, peers = settings | {"loss": "bce"}, ["DGL"]
+    seconds, memory, config = in_new_process(time_ours, model, dataset, settings)
+    timed = {each: in_new_process(time_peer, each, model, dataset, config) for each in peers}
+    best_seconds, its_memory = min(timed.values())
+    dense = in_new_process(profiled, model, dataset, settings | {"epochs": 3})[1]["dense"]
+    return {
+        "model": f"`{model}`",
+        "dataset": dataset,
+        "hgb, s": f"{seconds:.3f}",
+        **{f"{each}, s": f"{timed[each][0]:.3f}" if each in timed else "" for each in arguments.peers},
+        "ratio": f"{best_seconds / seconds:.1f}",
+        "hgb, MB": f"{memory:.0f}",
+        "fastest peer, MB": f"{its_memory:.0f}",
+        "epoch / products": f"{1 / dense:.1f}",
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="+")
     parser.add_argument("--models", nargs="+", default=["simple_hgn"], choices=MODELS)
-    parser.add_argument("--peers", nargs="+", default=["DGL"], choices=["DGL", "PyG"])
-    parser.add_argument("--precisions", nargs="+", default=["float32"], choices=["float32", "bf16"])
+    parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
+    parser.add_argument("--precision", default="float32", choices=["float32", "bf16"], help="of hgb alone")
     parser.add_argument("--epochs", type=int, default=6)
-    parser.add_argument("--helped", action="store_true", help="give the peers hgb's allocator and fused Adam")
     arguments = parser.parse_args()
-    links = any(hgb.load_dataset(each).task.name == "link_prediction" for each in arguments.datasets)
-    if links and arguments.models != ["simple_hgn"]:
-        parser.error("only simple_hgn has a peer for link prediction")
-    if "PyG" in arguments.peers and "simple_hgn" in arguments.models:
-        parser.error("simple_hgn has a peer in DGL only")
     rows = []
     for model, dataset in product(arguments.models, arguments.datasets):
-        ours = {
-            each: in_new_process(time_ours, model, dataset, arguments.epochs, each)
-            for each in arguments.precisions
-        }
-        *_, settings = ours[arguments.precisions[0]]
-        peers = [
-            in_new_process(
-                time_peer, each, model, dataset, settings, arguments.helped, as_command=arguments.helped
-            )
-            for each in arguments.peers
-        ]
-        seconds, memory = zip(*peers, strict=True)
-        for precision, (our_seconds, our_memory, _) in ours.items():
-            times = (f"{each:.3f}" for each in (our_seconds, *seconds))
-            sizes = (f"{each:.0f}" for each in (our_memory, *memory))
-            rows.append([model, dataset, precision, *times, f"{min(seconds) / our_seconds:.1f}", *sizes])
-            print(*rows[-1], file=sys.stderr)
-    sides = ["hgb", *arguments.peers]
-    headers = [
-        "model",
-        "dataset",
-        "precision",
-        *(f"{each} s" for each in sides),
-        "ratio",
-        *(f"{each} MB" for each in sides),
-    ]
-    print(tabulate(rows, headers, "github", disable_numparse=True))
+        rows.append(compared(model, dataset, arguments))
+        print(*rows[-1].values(), file=sys.stderr)
+    print(tabulate(rows, "keys", "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,17 @@
-"""What the peers share: inputs and edges, in the forms that other libraries take."""
+"""What the peers share: inputs and edges, in the forms that other libraries take.
+
+A peer has a `depth` and the `edges` of its graph. Its `prepare` turns a plan into what its `forward` takes,
+once and outside the time. A plan is the whole graph, or is trimmed to the nodes that each layer needs.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import nn
 
-from hgb.nn.edges import merged_edges
+from hgb.nn.edges import merged_edges, typed_edges
 from hgb.walks.metapaths import parse
 from hgb.walks.reach import reach
 from hgb.walks.relations import adjacency, two_way
@@ -34,12 +40,53 @@ class Projection(nn.Module):
             ).coalesce()
         return None if x is None else torch.tensor(x)
 
-    def by_type(self):
+    def by_type(self, rows):
         parts = zip(self.types, self.features, self.weights, self.biases, strict=True)
-        return {node_type: (w if x is None else x @ w) + b for node_type, x, w, b in parts}
+        return {
+            name: taken(w if x is None else x @ w, rows[name]) + b for name, x, w, b in parts if name in rows
+        }
 
-    def forward(self):
-        return torch.cat(list(self.by_type().values()))
+    def forward(self, rows):
+        return taken(torch.cat(list(self.by_type(dict.fromkeys(self.types)).values())), rows)
+
+
+def taken(x, rows):
+    return x if rows is None else x.index_select(0, rows)
+
+
+def as_rows(ids, count):
+    """None stands for all in order, so that the whole graph pays for no copy."""
+    return None if np.array_equal(ids, np.arange(count)) else torch.tensor(ids, dtype=torch.int64)
+
+
+class TypedLayer(NamedTuple):
+    edges: dict  # by (source type, name, destination type), with ids within the types
+    sources: dict  # their number in each type. The destinations are the first of them.
+    destinations: dict
+
+
+def relation_edges(graph):
+    return typed_edges(two_way(graph).graph)
+
+
+def by_relation(graph, plan):
+    """A plan on `relation_edges` as each type's inputs, a `TypedLayer` for each block, and the outputs."""
+    types, within, rows = graph.node_types()[plan.inputs], np.empty(len(plan.inputs), np.int64), {}
+    for at, (name, count) in enumerate(graph.num_nodes.items()):
+        if len(ids := plan.inputs[types == at]):
+            within[types == at], rows[name] = np.arange(len(ids)), as_rows(ids - graph.offsets[name], count)
+
+    def counts(first):
+        sizes = np.bincount(types[:first], minlength=len(graph.num_nodes)).tolist()
+        return {name: size for name, size in zip(graph.num_nodes, sizes, strict=True) if size}
+
+    layers = []
+    for block in plan.blocks:
+        pairs = torch.tensor(within)[edge_index(block)]
+        edges = {key: pairs[:, block.types == at] for at, key in enumerate(relation_keys(graph))}
+        edges = {key: each for key, each in edges.items() if each.numel()}
+        layers.append(TypedLayer(edges, counts(block.num_sources), counts(block.num_destinations)))
+    return rows, layers, torch.tensor(within[plan.outputs])
 
 
 def edge_index(block):
@@ -50,11 +97,8 @@ def merged_index(graph):
     return edge_index(merged_edges(graph))
 
 
-def index_by_relation(graph):
-    return {
-        (relation.head, f"r{position}", relation.tail): torch.tensor(edges, dtype=torch.int64)
-        for position, (relation, edges) in enumerate(two_way(graph).graph.edges.items())
-    }
+def relation_keys(graph):
+    return [(each.head, f"r{at}", each.tail) for at, each in enumerate(two_way(graph).graph.edges)]
 
 
 def metapath_indices(graph, config):
@@ -67,7 +111,3 @@ def metapath_indices(graph, config):
 def dense_features(graph, node_type):
     x = graph.features[node_type]
     return torch.tensor(x.toarray() if sparse.issparse(x) else x)
-
-
-def rows_of(graph, node_type):
-    return slice(graph.offsets[node_type], graph.offsets[node_type] + graph.num_nodes[node_type])

@@ -1,21 +1,21 @@
-"""A plain training loop for the peers, on the same split and batches as hgb's."""
+"""A plain training loop for the peers, with hgb's split, batches, allocator and fused Adam."""
 
 import time
-from contextlib import nullcontext
 from importlib import import_module
 from statistics import median
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from torch.nn import functional
 
+from hgb import ops
 from hgb.core.features import select_features
 from hgb.tasks.node_classification import NodeClassification
 from hgb.training.memory import peak_memory_mb, reusing_memory
 
 
-def node_loss(problem, outputs, examples):
-    logits = outputs[examples.queries]
+def node_loss(problem, logits, examples):
     targets = torch.tensor(examples.targets)
     if problem.task.multi_label:
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
@@ -33,28 +33,42 @@ def link_loss(problem, outputs, examples):
     return functional.binary_cross_entropy_with_logits(scores, torch.tensor([[1.0], [0.0]]).expand_as(scores))
 
 
-def time_epochs(library, name, problem, settings, helped):
+def time_epochs(library, name, problem, settings, trimmed, compiled):
     """The median seconds per epoch, first left out, and the peak memory."""
     config = SimpleNamespace(**settings)
     graph = select_features(problem.graph, config.features)
     peer = import_module(f"{library.lower()}_peers").PEERS[name]
+    plan = ops.receptive_field if trimmed else ops.full_graph
     if isinstance(problem.task, NodeClassification):
         loss, model = node_loss, peer(graph, config, problem.task.target, len(problem.task.classes))
-    else:
+        first = graph.offsets[problem.task.target]
+        for_training, for_validation = (
+            model.prepare(plan(model.edges, first + ids, model.depth)) if model.edges else [torch.tensor(ids)]
+            for ids in (problem.train.queries, problem.valid.queries)
+        )
+    else:  # a batch of links reaches nearly every node, so there is nothing to trim
         loss, model = link_loss, peer(graph, config, None, None)
-    optimiser = torch.optim.Adam(
-        model.parameters(), config.lr, weight_decay=config.weight_decay, fused=helped
-    )
+        everything = ops.full_graph(model.edges, np.arange(graph.total_nodes), model.depth)
+        for_training = for_validation = model.prepare(everything)
+    optimiser = torch.optim.Adam(model.parameters(), config.lr, weight_decay=config.weight_decay, fused=True)
+    if compiled:
+        model.compile(dynamic=False)
 
     seconds = []
-    with reusing_memory() if helped else nullcontext():
+    with reusing_memory():
         for _ in range(config.epochs):
             started = time.perf_counter()
-            for rows in torch.randperm(len(problem.train)).split(config.batch_size or len(problem.train)):
+            for batch in batches(problem.train, config.batch_size if loss is link_loss else 0):
                 optimiser.zero_grad()
-                loss(problem, model.train()(), problem.train.take(rows.numpy())).backward()
+                loss(problem, model.train()(*for_training), batch).backward()
                 optimiser.step()
                 with torch.no_grad():
-                    loss(problem, model.eval()(), problem.valid).item()
+                    loss(problem, model.eval()(*for_validation), problem.valid).item()
             seconds.append(time.perf_counter() - started)
     return median(seconds[1:]), peak_memory_mb()
+
+
+def batches(examples, size):
+    if not size:
+        return [examples]
+    return (examples.take(rows.numpy()) for rows in torch.randperm(len(examples)).split(size))

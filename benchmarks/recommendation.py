@@ -47,7 +47,8 @@ def our_step(dataset, steps):
 
 def peer_step(dataset, steps):
     """It has no edge types, and draws its negatives without looking whether the user has them."""
-    from dgl_peers import GATConv, dgl, merged_index
+    from dgl_peers import GATConv, dgl
+    from peer_parts import merged_index
 
     problem = hgb.load_dataset(dataset).problem(0)
     total, (users, items) = problem.graph.total_nodes, problem.task.users_and_items(problem.graph)
