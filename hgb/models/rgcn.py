@@ -43,6 +43,7 @@ from hgb.nn import (
 )
 from hgb.nn.init import RELU_GAIN
 from hgb.nn.trace import tracing
+from hgb.nn.typed import merging_means
 from hgb.ops.plan import receptive_field
 from hgb.tasks import LinkPrediction, Problem
 
@@ -121,10 +122,7 @@ class RelationalConvolution(nn.Module):
         rows = relation_rows(block)
         sums = ops.propagate(rows.messages, x)
         messages = typed_linear(sums, rows.relations, self.relation())
-        counted, at = (block, "destinations") if self.for_links else (rows.messages, "sources")
-        counts = ops.to_device(counted.in_degrees[:, None], x.device, x.dtype)
-        shares = 1 / ops.take_rows(counts, rows.merge.index(at, x.device))
-        out = ops.propagate(rows.merge, messages, shares) + self.bias
+        out = ops.propagate(merging_means(block, not self.for_links), messages) + self.bias
         return out if self.own is None else out.add_(ops.matmul(x[: block.num_destinations], self.own))
 
 
@@ -147,8 +145,7 @@ class InputConvolution(nn.Module):
                 sources, edges.destinations, edges.types, sizes
             )
         sums = ops.propagate(block.derived["by_relation"], x.view(-1, width))
-        counts = ops.to_device(edges.in_degrees[:, None], x.device, x.dtype)
-        return ops.propagate(rows.merge, sums / counts) + self.bias
+        return ops.propagate(merging_means(block), sums) + self.bias
 
 
 class LinkPenalty(Recipe):

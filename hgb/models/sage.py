@@ -24,6 +24,7 @@ from hgb.nn import (
     typed_linear,
     with_reverse_relations,
 )
+from hgb.nn.typed import merging_means
 
 
 class SAGEConfig(SampledTraining):
@@ -44,10 +45,8 @@ class SAGELayer(nn.Module):
     def forward(self, block: ops.Block, x: Tensor, node_types: Array) -> Tensor:
         rows = relation_rows(block)
         messages = typed_linear(ops.propagate(rows.messages, x), rows.relations, self.relation)
-        counts = ops.to_device(rows.messages.in_degrees[:, None], x.device, x.dtype)
-        shares = 1 / ops.take_rows(counts, rows.merge.index("sources", x.device))
         own = typed_linear(x[: block.num_destinations], Runs.of(node_types), self.own, self.bias)
-        return own + ops.propagate(rows.merge, messages, shares)
+        return own.add_(ops.propagate(merging_means(block), messages))
 
 
 class SAGE(LayeredEncoder):

@@ -250,4 +250,4 @@ class BlockEncoder(Encoder):
             plan: The step's plan.
             dropout: Dropout on the features, before the projection.
         """
-        return ops.take_rows(self.projection(dropout), plan.inputs)
+        return self.projection.inputs(plan, dropout)

@@ -16,6 +16,7 @@ from hgb.nn.init import uniform, xavier_normal, zeros
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE
 from hgb.nn.typed import Runs
 from hgb.ops.lazy_adam import RowGradients, look_up
+from hgb.ops.picking import Picks, pick
 
 Initialiser = Callable[[int, int], nn.Parameter]
 MOST_RUNS_OF_A_TYPE = 16  # a plan has one for each hop. Nodes in any other order are sorted first.
@@ -97,9 +98,12 @@ class FeatureMap(nn.Module):
             self.ids = FeatureMap(None, self.features.count, self.weight.shape[1], zeros, bias=False)
 
     def forward(self, dropout: float = 0.0) -> Tensor:
+        rows, bias = self._terms(dropout)
+        return rows if bias is None else rows + bias
+
+    def _terms(self, dropout: float) -> tuple[Tensor, Tensor | None]:
         rows = self.features(self.weight, dropout)
-        rows = rows if self.ids is None else rows + self.ids(dropout)
-        return rows if self.bias is None else rows + self.bias
+        return rows if self.ids is None else rows + self.ids(dropout), self.bias
 
     def rows(self, nodes: Array) -> Tensor:
         """The output for some nodes alone.
@@ -191,6 +195,20 @@ class TypeProjection(nn.Module):
 
     def forward(self, dropout: float = 0.0) -> Tensor:
         return torch.cat([project(dropout) for project in self.maps])
+
+    def inputs(self, plan: ops.Plan, dropout: float = 0.0) -> Tensor:
+        """The output's rows for a plan's inputs. Every node is projected, but only these are copied.
+
+        Args:
+            plan: The step's plan.
+            dropout: Dropout on the features.
+        """
+        if "picks" not in plan.derived:
+            plan.derived["picks"] = Picks.of(plan.inputs, list(self.graph.num_nodes.values()))
+        if plan.derived["picks"] is None or type(self).forward is not TypeProjection.forward:
+            return ops.take_rows(self(dropout), plan.inputs)
+        terms = [x._terms(dropout) if type(x) is FeatureMap else (x(dropout), None) for x in self.maps]
+        return pick(plan.derived["picks"], terms)
 
     def embeddings(self) -> dict[str, Tensor]:
         """The weight `[nodes, width]` of each type that has an embedding for each node."""

@@ -23,6 +23,7 @@ class Groups:
 
     starts: Array
     order: Array
+    _parts: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, keys: Array, count: int) -> "Groups":
@@ -35,11 +36,10 @@ class Groups:
 
     def parts(self, count: int) -> Array:
         """Boundaries that cut the groups into `count` runs of about equal work, however skewed the sizes."""
-        return np.searchsorted(self._work, np.arange(count + 1) * self._work[-1] // count)
-
-    @cached_property
-    def _work(self) -> Array:
-        return self.starts.astype(np.int64) + 2 * np.arange(len(self.starts))  # a group costs about two edges
+        if count not in self._parts:
+            work = self.starts.astype(np.int64) + 2 * np.arange(len(self.starts))  # a group costs two edges
+            self._parts[count] = np.searchsorted(work, np.arange(count + 1) * work[-1] // count)
+        return self._parts[count]
 
 
 @dataclass(frozen=True, eq=False)

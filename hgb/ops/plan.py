@@ -1,7 +1,8 @@
 """Plans: which nodes and edges each layer computes in order to embed some nodes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,7 @@ class Plan:
     inputs: Array  # global ids of the first block's sources
     blocks: tuple[Block, ...]  # first layer first
     outputs: Array  # where the wanted nodes stand in `inputs`
+    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # encoders' caches
 
     @property
     def nodes(self) -> Array:
