@@ -104,12 +104,34 @@ def _flat_rows(nodes: Tensor, head: Tensor, x: Tensor) -> Tensor:
 
 
 def edge_softmax(block: Block, scores: Tensor) -> Tensor:
-    destinations = block.index("destinations", scores.device)
-    zeros = scores.new_zeros(block.num_destinations, scores.shape[1])
-    spread = destinations[:, None].expand_as(scores)
-    largest = zeros.scatter_reduce(0, spread, scores.detach(), "amax", include_self=False)
-    powers = (scores - _per_edge(block, "destinations", largest)).exp()
-    return powers / _per_edge(block, "destinations", zeros.index_add(0, destinations, powers))
+    return _EdgeSoftmax.apply(block, scores)
+
+
+class _EdgeSoftmax(torch.autograd.Function):
+    """It keeps only its result, where autograd would keep three numbers for each edge and head."""
+
+    @staticmethod
+    def forward(context: Any, block: Block, scores: Tensor) -> Tensor:
+        spread = block.index("destinations", scores.device)[:, None].expand_as(scores)
+        largest = scores.new_zeros(block.num_destinations, scores.shape[1])
+        largest.scatter_reduce_(0, spread, scores, "amax", include_self=False)
+        powers = (scores - _per_edge(block, "destinations", largest)).exp_()
+        context.block = block
+        context.save_for_backward(weights := powers.div_(_totals(block, powers)))
+        return weights
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        block, (weights,), _ = _saved(context)
+        products = gradient * weights
+        return None, products.addcmul_(weights, _totals(block, products), value=-1)
+
+
+def _totals(block: Block, values: Tensor) -> Tensor:
+    """For each edge, the sum over all the edges into its destination."""
+    sums = values.new_zeros(block.num_destinations, values.shape[1])
+    return _per_edge(block, "destinations", sums.index_add_(0, block.index("destinations", sums.device), values))
 
 
 def edge_scores(
