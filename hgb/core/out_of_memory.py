@@ -12,7 +12,9 @@ ADVICE = (
     "or free some memory by running less at once."
 )
 # For the host's memory, torch and its libraries raise a RuntimeError that only its text tells apart.
-_SIGNS = ("OutOfMemoryError", "DefaultCPUAllocator", "std::bad_alloc", "CUDA error: out of memory")
+_SIGNS = ("DefaultCPUAllocator", "std::bad_alloc")
+# On a GPU, torch's allocator has an error of its own, but the driver, cuBLAS and cuDNN report theirs as text.
+_GPU_SIGNS = ("OutOfMemoryError", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
 
 
 class OutOfMemory(HGBError):
@@ -27,8 +29,9 @@ def as_out_of_memory(error: BaseException) -> OutOfMemory | None:
     is_the_systems = isinstance(error, OSError) and error.errno == errno.ENOMEM
     # numba reports a failure inside a parallel loop as the cause of a SystemError.
     is_pythons = any(isinstance(each, MemoryError) for each in (error, error.__cause__))
-    if is_pythons or is_the_systems or any(sign in summary for sign in _SIGNS):
-        return OutOfMemory(f"The memory ran out ({summary.removesuffix('.')}). {ADVICE}")
+    if is_pythons or is_the_systems or any(sign in summary for sign in _SIGNS + _GPU_SIGNS):
+        cause = ". ".join(summary.split(". ")[:3])  # torch goes on about its allocator's settings
+        return OutOfMemory(f"The memory ran out ({cause.removesuffix('.')}). {ADVICE}")
     return None
 
 

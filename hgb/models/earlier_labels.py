@@ -30,6 +30,7 @@ class EarlierLabels(Encoder):
     space: ClassVar[Space] = dict.fromkeys(SHARED, ())
     floor = emits_logits = inductive = keeps_time = needs_time = uses_labels = True
     types_read = ()
+    place: Tensor
 
     def __init__(self, problem: Problem, config: Training) -> None:
         super().__init__()
@@ -54,6 +55,7 @@ class EarlierLabels(Encoder):
         owners = np.append(timeline.subjects[labelled.queries], np.full(len(labelled), self.everyone))
         self.events = Events(owners, np.tile(known, 2), owners)
         self.labels = labels[self.events.order % len(labelled)]
+        self.register_buffer("place", torch.zeros(0), persistent=False)  # which follows the model to a device
 
     def forward(self, plan: Array) -> Tensor:
         examples = plan - self.first_node
@@ -61,7 +63,7 @@ class EarlierLabels(Encoder):
         own = np.stack(self.events.before(self.timeline.subjects[examples], times))
         shared = np.stack(self.events.before(np.full(len(plan), self.everyone), times))
         runs, run_of = np.unique(np.where(own[1] > own[0], own, shared).T, axis=0, return_inverse=True)
-        return torch.from_numpy(self._summaries(runs)[run_of.ravel()]).float()
+        return torch.from_numpy(self._summaries(runs)[run_of.ravel()]).to(self.place)
 
     def _summaries(self, runs: Array) -> Array:
         if isinstance(self.task, NodeRegression):

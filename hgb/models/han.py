@@ -38,7 +38,7 @@ from hgb.nn import (
     traced,
     xavier_normal,
 )
-from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, TRAINED_EDGE, reserve
+from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, TRAINED_EDGE, attention_bytes, reserve
 from hgb.nn.projection import feature_bytes, projected_bytes
 from hgb.ops.backends import attends_at_once
 from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
@@ -220,7 +220,7 @@ class HAN(Encoder):
         if attends_at_once(config.heads):
             edges = INDEX * sum(pairs)
         else:
-            weights = 2 * FLOAT * config.heads * (sum(pairs) + max(pairs))
+            weights = attention_bytes(config.heads, pairs)
             edges = weights + TRAINED_EDGE * sum(pairs) + SORTING_EDGE * max(pairs)
         if hides_links(config):  # a step's own pairs, and those that `reach` still caches
             edges += (PAIR_BYTES + FLOAT) * (sum(pairs) + max(pairs))

@@ -38,6 +38,7 @@ from hgb.nn import (
     xavier_normal,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
+from hgb.ops.backends import is_fused
 from hgb.tasks import LinkPrediction, NodeRegression, Problem
 
 MOST_TYPES = 32
@@ -256,7 +257,9 @@ class SlotGAT(BlockEncoder):
         config, edges, total = self.config, self.edges, self.edges.num_sources
         rows = [sum(map(len, each)) for each in zip(*self.reached, strict=True)]
         # A hidden state is kept as a layer's input and transformed. For links, the ELU has a pass of its own.
-        states = (2 if self.emits_logits else 4) * sum(rows[1:-1]) + max(rows) + 2 * total
+        # Only the fused back end does without the ELU's input and dropout's mask.
+        copies = (2 if self.emits_logits else 4) + (not is_fused())
+        states = copies * sum(rows[1:-1]) + max(rows) + 2 * total
         outputs = len(self.reached) * total * (4 * self.width + config.fusion_width)
         weights = config.heads * edges.num_edges * (2 * self.depth + 2)
         partial = (each for slot in self.reached for each in slot[:-1] if len(each) < total)

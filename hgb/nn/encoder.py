@@ -13,14 +13,13 @@ from hgb.core.graph import Array
 from hgb.core.space import Space
 from hgb.nn import recipe
 from hgb.nn.last_hidden import find_last_hidden
-from hgb.nn.memory import FLOAT, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE
+from hgb.nn.memory import FLOAT, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, attention_bytes
 from hgb.nn.projection import TypeProjection, feature_bytes, projected_bytes
 from hgb.ops.hiding import HiddenLinks
 from hgb.ops.plan import full_graph, needed_nodes, receptive_field
 
-# What a training step holds at its peak: an attention weight before and after dropout, and an output or a
-# projection with its gradient and one more copy on the way.
-COPIES_OF_A_WEIGHT, COPIES_OF_AN_OUTPUT = 2, 3
+# A training step holds an output or a projection with its gradient, and one more copy on the way.
+COPIES_OF_AN_OUTPUT = 3
 
 
 class Transform(NamedTuple):
@@ -230,14 +229,13 @@ class BlockEncoder(Encoder):
         # Some copies stay for the backward pass in every layer, and the others pass with the largest.
         hidden = sum(sources[1:]) // 2 + max(sources[1:], default=0)
         states = sources[0] * self.projection.width + hidden * self.hidden_width
-        weights = COPIES_OF_A_WEIGHT * self.heads * (sum(edges) + max(edges))
         outputs = COPIES_OF_AN_OUTPUT * min(len(nodes), sources[-1]) * self.width
-        numbers = self.state_copies * states + weights + outputs
+        numbers = self.state_copies * states + outputs
         # Layers that reach the same edges share a block, and validation has a plan of its own.
         indices = TRAINED_EDGE * sum(set(edges)) + (2 * STORED_EDGE + SORTING_EDGE) * max(edges)
         if hides_links(self.config):  # each step makes its edges and their plan anew
             indices += (STORED_EDGE + TRAINED_EDGE + SORTING_EDGE) * max(edges)
-        return self._with_inputs(FLOAT * numbers) + indices
+        return self._with_inputs(FLOAT * numbers + attention_bytes(self.heads, edges)) + indices
 
     def _with_inputs(self, layers: int) -> int:
         """Every node is projected, however few the layers then read."""

@@ -1,9 +1,11 @@
 """How a model tells the memory check what it is about to take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+from hgb.ops.backends import is_fused
 
 FLOAT, INDEX = 4, 8  # bytes
 # For each edge, a block stores a source and a type. In training, the back end adds the destination, a weight
@@ -58,6 +60,15 @@ def reserve(kept: float = 0, passing: float = 0, *, step: float = 0, advice: str
     ledger.advice = advice or ledger.advice
     if ledger.needed > ledger.room and ledger.kept + passing > TRIFLE:
         raise NoRoomError
+
+
+def attention_bytes(heads: int, edges: Sequence[int]) -> int:
+    """What attention weights take at a step's peak, given each layer's number of edges.
+
+    A layer keeps them before and after dropout, and the gradients of the largest pass. Back ends other than
+    the fused one also keep the scores, and index each edge once for every head.
+    """
+    return (2 if is_fused() else 3) * FLOAT * heads * (sum(edges) + max(edges))
 
 
 @contextmanager

@@ -40,9 +40,14 @@ def backend_for(x: torch.Tensor) -> ModuleType:
     return _load("torch" if x.is_meta else _chosen.get() or _default(x.device))
 
 
+def is_fused() -> bool:
+    """Whether the fused back end is in use. The others keep more for the backward pass."""
+    return (_chosen.get() or "fused") == "fused"
+
+
 def attends_at_once(heads: int) -> bool:
     """Whether `ops.attend` stores nothing for each edge, on the back end in use."""
-    return (_chosen.get() or "fused") == "fused" and heads == _load("fused").lanes.COUNT
+    return is_fused() and heads == _load("fused").lanes.COUNT
 
 
 def _default(device: torch.device) -> str:

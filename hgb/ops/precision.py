@@ -26,7 +26,8 @@ def use_precision(name: str) -> Iterator[None]:
 @cache
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported()
+        with torch.cuda.device(device):  # torch asks the current one
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     features = binding.get_host_cpu_features()
     return any(features.get(name) for name in ("avx512bf16", "amx-bf16", "bf16"))
 

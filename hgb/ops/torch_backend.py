@@ -131,7 +131,9 @@ class _EdgeSoftmax(torch.autograd.Function):
 def _totals(block: Block, values: Tensor) -> Tensor:
     """For each edge, the sum over all the edges into its destination."""
     sums = values.new_zeros(block.num_destinations, values.shape[1])
-    return _per_edge(block, "destinations", sums.index_add_(0, block.index("destinations", sums.device), values))
+    return _per_edge(
+        block, "destinations", sums.index_add_(0, block.index("destinations", sums.device), values)
+    )
 
 
 def edge_scores(

@@ -14,7 +14,7 @@ from hgb.core.config import Training, resolve
 from hgb.core.errors import HGBError
 from hgb.core.features import row_normalised, select_features
 from hgb.core.graph import Array
-from hgb.core.out_of_memory import advising_on_memory
+from hgb.core.out_of_memory import advising_on_memory, as_out_of_memory
 from hgb.core.problem import Examples, Problem
 from hgb.core.spec import ModelSpec, config_class, head_class
 from hgb.heads import Head
@@ -52,12 +52,31 @@ class Hardware:
             )
         return cls(torch.device(name), choose_backend(backend, torch.device(name)))
 
+    def start(self) -> None:
+        """Run a first kernel, since torch also lists a card whose driver or architecture it cannot use.
+
+        `choose` does not, or a process that only hands out runs would hold some of the card's memory.
+        """
+        if self.device.type != "cuda":
+            return
+        try:
+            torch.ones(1, device=self.device).add_(1).item()
+        except Exception as error:  # torch raises RuntimeError, AssertionError and DeferredCudaCallError
+            if advised := as_out_of_memory(error):
+                raise advised from error
+            cause = str(error).strip().partition("\n")[0].removesuffix(".")
+            raise HGBError(
+                f"torch {torch.__version__} cannot start {self.device} ({cause}). Install a build of torch "
+                "that fits the card and its driver, or use --device cpu."
+            ) from error
+
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
         """Compute here from this seed, and leave the caller's random state as it was.
 
         Running out of memory inside raises an `HGBError` with advice.
         """
+        self.start()
         gpus = [self.device] if self.device.type == "cuda" else []
         # A user's model may draw from Python's or NumPy's global stream.
         states = random.getstate(), np.random.get_state()  # noqa: NPY002

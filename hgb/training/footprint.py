@@ -50,13 +50,13 @@ def build_within_memory(
     refusal, share = partial(_refusal, name, config, trains), 1 if trains else PREDICTING_SHARE
 
     def attempt(may_sketch: bool) -> Head | None:
-        ledger, model = Ledger(room, step_share=share), None
+        ledger, model = Ledger(room, step_share=share if on_cpu else 0), None
         allocations = Allocations(ledger, copies if on_cpu else 1, partial(_free_bytes, CPU), may_sketch)
         try:
             with allocations.watching():
                 model = make()
         except NoRoomError:
-            raise refusal(ledger, None) from None
+            raise refusal(ledger, None, CPU) from None
         except Exception:
             if not allocations.is_sketch:  # code may need the values that a sketch lacks
                 raise
@@ -64,7 +64,7 @@ def build_within_memory(
             ledger = ledger if on_cpu else Ledger(_free_bytes(device), step_share=share)
             _complete(ledger, model, copies, trains)
         if ledger.needed > ledger.room:
-            raise refusal(ledger, model)
+            raise refusal(ledger, model, CPU if model is None else device)
         return None if allocations.is_sketch else model
 
     if (model := attempt(may_sketch=True)) is None:
@@ -101,10 +101,13 @@ def _ortho_bytes(model: Head) -> float:
     return FLOAT * numbers
 
 
-def _refusal(name: str, config: Training, trains: bool, ledger: Ledger, model: Head | None) -> TooLargeError:
+def _refusal(
+    name: str, config: Training, trains: bool, ledger: Ledger, model: Head | None, device: torch.device
+) -> TooLargeError:
+    place = "" if device == CPU else f" on {device}"
     advice = _advice(config, ledger, model) if trains else "Free some memory, or use a larger machine"
     error = TooLargeError(
-        f"{name} needs about {ledger.needed / 1e9:.3g} GB more memory with these settings"
+        f"{name} needs about {ledger.needed / 1e9:.3g} GB more memory{place} with these settings"
         f"{', if not more' if model is None else ''}, but {max(ledger.room, 0) / 1e9:.3g} GB are free. "
         f"{advice}. To try anyway, set {LIMIT} to a larger figure."
     )
@@ -131,13 +134,14 @@ def _advice(config: Training, ledger: Ledger, model: Head | None) -> str:
 
 
 def _free_bytes(device: torch.device) -> float:
-    held = psutil.Process().memory_info().rss
+    on_gpu = device.type == "cuda"
+    held = torch.cuda.memory_allocated(device) if on_gpu else psutil.Process().memory_info().rss
     if stated := os.environ.get(LIMIT):
         try:
             return float(stated) * 1e9 - held
         except ValueError:
             raise HGBError(f"{LIMIT} must be a number of gigabytes, such as 16, not {stated!r}.") from None
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)
+    if on_gpu:  # the driver counts other processes, and also what torch has freed but keeps for reuse
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held
     limits = [Path(each).read_text().strip() for each in CGROUP_LIMITS if Path(each).is_file()]
     return min([psutil.virtual_memory().available, *(int(each) - held for each in limits if each.isdigit())])

@@ -60,10 +60,9 @@ class JobSpec:
             if not _is_built_in(self.source, problem):
                 stack.enter_context(self.source.inputs.watching())
             warm_up()
-            stack.enter_context((meter := Meter(problem)).running())
-            yield OpenJob(
-                self, spec, problem, config, Hardware.choose(self.device, self.backend), meter, checkpoint
-            )
+            (hardware := Hardware.choose(self.device, self.backend)).start()
+            stack.enter_context((meter := Meter(problem, hardware.device)).running())
+            yield OpenJob(self, spec, problem, config, hardware, meter, checkpoint)
 
     def _load(self, problem: Problem, spare: str) -> tuple[ModelSpec, Training]:
         source = self.source.placed(Path(spare))

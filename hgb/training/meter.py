@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import psutil
+import torch
 from numba.core.event import TimingListener, install_listener
 
 from hgb.core.problem import Problem
@@ -21,13 +22,18 @@ class Meter:
     """Memory is the process's peak meanwhile, less what it held beyond the libraries and the data.
 
     Pages mapped from files are left out, since a forked worker shows only those that it has touched itself.
+    On a GPU, memory is instead the peak of torch's tensors there, less those that it held before.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, device: torch.device) -> None:
         release_free_memory()  # or reusing it would look like needing none
         self._process, self._compiling = psutil.Process(), TimingListener()
         self._peak, self._earlier_peak = self._resident()[0], peak_memory_mb() or 0
         self._others = max(self._peak - LIBRARIES_MB - _megabytes(problem), 0)
+        self._gpu = device if device.type == "cuda" else None
+        if self._gpu:
+            torch.cuda.reset_peak_memory_stats(device)
+            self._peak = self._others = torch.cuda.memory_allocated(device) / 1e6
         self._started, self._paused = time.perf_counter(), False
 
     @property
@@ -49,7 +55,7 @@ class Meter:
     @contextmanager
     def running(self) -> Iterator[None]:
         def sample() -> None:
-            while not ended.wait(SAMPLE_SECONDS):
+            while not self._gpu and not ended.wait(SAMPLE_SECONDS):
                 self._sample()
 
         ended = threading.Event()
@@ -74,6 +80,9 @@ class Meter:
             self._earlier_peak, self._paused = peak_memory_mb() or 0, False
 
     def _sample(self) -> None:
+        if self._gpu:
+            self._peak = max(self._peak, torch.cuda.max_memory_allocated(self._gpu) / 1e6)
+            return
         # The system's own peak misses nothing, but is this training's only once it has risen.
         highest, (own, mapped) = peak_memory_mb() or 0, self._resident()
         if not self._paused:

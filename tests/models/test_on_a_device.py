@@ -16,7 +16,7 @@ from hgb.training.job import JobSpec
 from hgb.training.restore import Saved, restore
 from hgb.training.tensor_files import read_tensors, write_tensors
 from tests.models.cases import CASES, LINKS, NODES, TRAINED, VALUES, configured, planted_problem
-from tests.models.test_time_rule import described, rows
+from tests.models.test_time_rule import END, USERS, described, rows
 from tests.pretend_device import DEVICE, OnDevice, PretendDevice
 
 problem_of = cache(planted_problem)
@@ -114,6 +114,17 @@ def test_other_settings_give_the_numbers_of_the_cpu(name, task, settings):
     on_cpu, _ = fit(predictor.spec, problem, predictor.config, 0, Hardware.choose(backend="torch"))
     torch.testing.assert_close(weights, dict(on_cpu.model.state_dict()))
     assert scores == pytest.approx(on_cpu.validation_scores())
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("earlier_labels", {}), ("auto", {"portfolio": "earlier_labels,mlp"})]
+)
+def test_the_models_that_stand_apart_run_and_predict(name, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(Hardware, "choose", lambda *_: PretendDevice.hardware)
+    data = hgb.import_dataset(described(rows(0)), "shop")
+    with PretendDevice():
+        hgb.run(name, data, settings=settings, out=tmp_path / "run", floors=False)
+        assert len(hgb.predict(tmp_path / "run", at=END)) == USERS
 
 
 def test_the_curves_get_the_training_loss_that_came_with_validation():
