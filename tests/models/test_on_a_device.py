@@ -22,7 +22,7 @@ from tests.pretend_device import DEVICE, OnDevice, PretendDevice
 problem_of = cache(planted_problem)
 TO_DO = {
     # Each is being rewritten.
-    *("gtn", "hetsann", "rshn"),
+    "hetsann",
     #
     *("kgat", "kgcn", "kgnn_ls"),
     #
