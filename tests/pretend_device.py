@@ -89,6 +89,10 @@ class PretendDevice(TorchDispatchMode):
         self.copies, self.waits, self.held, self.peak = [], [], 0, 0
         self._storages, self._stack = weakref.WeakSet(), ExitStack()
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False  # nothing is compiled, and switching the compiler off for each operation takes time
+
     def __enter__(self):
         for name in ("tensor", "as_tensor"):
             self._stack.enter_context(patch.object(torch, name, partial(_by_the_host, getattr(torch, name))))
