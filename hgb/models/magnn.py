@@ -1,7 +1,9 @@
 """MAGNN (Fu et al., WWW 2020): attention over whole meta-path instances, then over the paths."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from torch.nn import functional
 from hgb import ops
 from hgb.core.config import Training
 from hgb.core.graph import Array, Graph, Relation
-from hgb.heads import LinkHead
+from hgb.heads import ClassHead, Head, LinkHead, RegressionHead
 from hgb.models._settings import (
     AS_IN_HGB,
     DROPOUTS,
@@ -35,25 +37,31 @@ from hgb.nn import (
     PathFusion,
     Transform,
     run_random,
-    step_random,
     traced,
     uniform,
     xavier_normal,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE, reserve
 from hgb.nn.projection import feature_bytes, projected_bytes
+from hgb.ops import lanes
+from hgb.ops.backends import attends_at_once
+from hgb.ops.instances import InstanceRows, attend_instances
 from hgb.tasks import LinkPrediction, Problem
-from hgb.walks.instances import InstancePool, Instances
+from hgb.walks.instances import InstancePool, Instances, as_table, drop_crossing
 from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
 from hgb.walks.relations import TwoWay, adjacency, two_way
 
 FEWEST_LINK_BATCHES = 10
+HGBS_BATCHES = {"max_steps": 0}
 
 
 class MAGNNConfig(Training):
     epochs: int = 100
     patience: int = 5
     batch_size: int = 8
+    max_steps: int = Field(
+        128, ge=0, description="batches grow so that an epoch has no more steps; 0 is no limit"
+    )
     lr: float = 5e-3
     weight_decay: float = 1e-3
     metapaths: MetaPaths = "auto"
@@ -77,71 +85,42 @@ class MAGNNConfig(Training):
         return self
 
 
-class Sample(NamedTuple):
-    """Instances of one meta-path. A table holds the nodes met at each position in turn."""
-
-    nodes: Array  # the targets, by global id
-    visited: list[Array]  # by position, starting at the target
-    members: ops.Block  # from the table's rows to the instances
-    targets: ops.Block  # from the instances to their targets
-
-    @classmethod
-    def of(cls, owners: Array, walks: Array, targets: Array) -> "Sample":
-        visited, rows, table_size = [], np.empty(walks.shape, np.uint32), 0
-        for position, nodes in enumerate(np.ascontiguousarray(walks.T)):
-            is_met = np.bincount(nodes) > 0
-            visited.append(np.flatnonzero(is_met))
-            rows[:, position] = (np.cumsum(is_met) + (table_size - 1))[nodes]
-            table_size += len(visited[-1])
-        count, untyped = len(walks), np.zeros(walks.size, np.uint32)
-        starts = np.searchsorted(owners, np.arange(len(targets) + 1))
-        return cls(
-            targets,
-            visited,
-            ops.Block(np.arange(count + 1) * walks.shape[1], rows.ravel(), untyped, table_size, 1),
-            ops.Block(starts, np.arange(count), untyped[:count], count, 1),
-        )
+class LayerPlan(NamedTuple):
+    targets: list[Array]  # by type, in global ids
+    rows: InstanceRows
 
 
 class InstancePlan(NamedTuple):
-    samples: list[dict[MetaPath, Sample]]  # by layer
+    layers: list[LayerPlan]
     outputs: Array
+    inputs: list[Array] | None = None  # by type, the nodes to project, unless that is all of them
 
 
 class InstanceAttention(nn.Module):
-    def __init__(self, path: MetaPath, schema: TwoWay, config: MAGNNConfig) -> None:
+    """A path's weights. A linear encoder commutes with the weighted sum, so only the sums go through it."""
+
+    def __init__(self, config: MAGNNConfig) -> None:
         super().__init__()
-        self.path, self.config, self.directions = path, config, [schema.direction(r) for r in path]
-        self.vector = xavier_normal(1, config.heads, config.hidden)
+        self.vector, self.heads = xavier_normal(1, config.heads, config.hidden), config.heads
         linear = config.instance_encoder == "linear"
         self.weight = xavier_normal(config.hidden, config.heads * config.hidden) if linear else None
 
-    def forward(self, sample: Sample, h: Mapping[str, Tensor], rotations: Tensor | None) -> Tensor:
-        types, config = _types_on(self.path), self.config
-        table = [ops.take_rows(h[each], nodes) for each, nodes in zip(types, sample.visited, strict=True)]
-        if rotations is not None:
-            table = self._rotated(table, rotations)
-        encoded = ops.neighbour_sum(sample.members, (torch.cat(table) / len(types))[:, None])
-        # A linear encoder commutes with the weighted sum, so only the targets' rows go through it.
-        maps = None if self.weight is None else self.weight.unflatten(1, (config.heads, -1)).transpose(0, 1)
-        vectors = self.vector[0] if maps is None else torch.einsum("hio,ho->hi", maps, self.vector[0])
-        scores = functional.leaky_relu(encoded.squeeze(1) @ vectors.T, config.slope)
-        weights = ops.dropout(
-            ops.edge_softmax(sample.targets, scores), config.attention_dropout, self.training
-        )
-        z = ops.neighbour_sum(sample.targets, encoded, weights)
-        return ops.elu((z if maps is None else ops.head_matmul(z, maps)).flatten(1))
+    def maps(self) -> Tensor:
+        """The linear encoder's, `[heads, hidden, hidden]`."""
+        assert self.weight is not None
+        return self.weight.unflatten(1, (self.heads, -1)).transpose(0, 1)
 
-    def _rotated(self, table: list[Tensor], rotations: Tensor) -> list[Tensor]:
-        """As in HGB, the node j steps from the target is turned by the path's last j relations."""
-        rotated, turn = table[:1], torch.ones_like(rotations[0])
-        for rows, (pair, sign) in zip(table[1:], reversed(self.directions), strict=True):
-            if sign:
-                turn = turn * (rotations[pair] if sign > 0 else rotations[pair].conj())
-            rotated.append(
-                torch.view_as_real(torch.view_as_complex(rows.unflatten(1, (-1, 2))) * turn).flatten(1)
-            )
-        return rotated
+
+def _turn_steps(paths: Sequence[MetaPath], schema: TwoWay) -> Array:
+    """[positions, paths]: which rotation each position adds. 0 is none, and their inverses come last.
+
+    As in HGB, the node j steps from the target is turned by the path's last j relations.
+    """
+    steps = np.zeros((1 + max(map(len, paths)), len(paths)), np.int64)
+    for column, path in enumerate(paths):
+        for position, (pair, sign) in enumerate(map(schema.direction, reversed(path)), 1):
+            steps[position, column] = sign and 1 + pair + (sign < 0) * len(schema.forwards)
+    return steps
 
 
 class Layer(nn.Module):
@@ -154,9 +133,10 @@ class Layer(nn.Module):
         last: bool,
     ) -> None:
         super().__init__()
-        self.paths, wide = paths, config.heads * config.hidden
+        self.paths, self.config, wide = paths, config, config.heads * config.hidden
         every_path = [path for of_type in paths.values() for path in of_type]
-        self.attention = nn.ModuleList(InstanceAttention(path, schema, config) for path in every_path)
+        self.attention = nn.ModuleList(InstanceAttention(config) for _ in every_path)
+        self.turn_steps = _turn_steps(every_path, schema)
         self.fusions = nn.ModuleList(PathFusion(wide, config.fusion_width, xavier_normal) for _ in paths)
         rotates = config.instance_encoder == "rotation"
         self.rotations = xavier_normal(len(schema.forwards), config.hidden // 2, 2) if rotates else None
@@ -164,31 +144,69 @@ class Layer(nn.Module):
         self.weights = nn.ParameterList(xavier_normal(wide, width) for _ in range(maps))
         self.bias = uniform(maps, width, bound=wide**-0.5)
 
-    def forward(self, samples: Mapping[MetaPath, Sample], h: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        turns = (
-            None
-            if self.rotations is None
-            else torch.view_as_complex(functional.normalize(self.rotations, dim=2))
-        )
-        attention, out = iter(self.attention), {}
-        for index, (node_type, paths) in enumerate(self.paths.items()):
-            fused = self.fusions[index]([next(attention)(samples[path], h, turns) for path in paths])
-            traced(samples[paths[0]].nodes, fused)
+    def forward(self, plan: LayerPlan, h: Tensor) -> dict[str, Tensor]:
+        out, z = {}, self.attend(plan.rows, h)
+        shapes = [
+            (len(paths), len(nodes)) for paths, nodes in zip(self.paths.values(), plan.targets, strict=True)
+        ]
+        by_type = z.split([paths * nodes for paths, nodes in shapes]) if len(shapes) > 1 else [z]
+        for index, node_type in enumerate(self.paths):
+            fused = traced(
+                plan.targets[index], self.fusions[index](by_type[index].unflatten(0, shapes[index]))
+            )
             which = min(index, len(self.weights) - 1)
             out[node_type] = ops.matmul(fused, self.weights[which]) + self.bias[which]
         return out
 
+    def attend(self, rows: InstanceRows, h: Tensor) -> Tensor:
+        """[each path's targets, heads * hidden]"""
+        config, attention = self.config, list[Any](self.attention)
+        maps = [each.maps() for each in attention if each.weight is not None]
+        vectors = torch.cat([each.vector for each in attention])
+        if maps:
+            vectors = torch.einsum("phio,pho->phi", torch.stack(maps), vectors)
+        turns = None if self.rotations is None else self._turns(self.rotations)
+        z = attend_instances(rows, h, turns, vectors, config.slope, config.attention_dropout * self.training)
+        if maps:
+            z = torch.cat(list(map(ops.head_matmul, z.split(list(map(len, rows.sizes))), maps)))
+        return ops.elu(z.flatten(1))
 
-def _link_batch_size(problem: Problem, config: MAGNNConfig) -> int:
-    """A step hides its links, and must leave most of the graph."""
-    largest = max(1, len(problem.train) // FEWEST_LINK_BATCHES)
-    return min(config.batch_size or largest, largest)
+    def _turns(self, rotations: Tensor) -> Tensor:
+        """Complex `[positions * paths, hidden / 2]`"""
+        units = torch.view_as_complex(functional.normalize(rotations, dim=2))
+        choices = torch.cat([torch.ones_like(units[:1]), units, units.conj_physical()])
+        steps = ops.take_rows(choices, self.turn_steps.ravel()).split(len(self.attention))
+        return torch.cat(list(accumulate(steps, torch.mul)))
 
 
-class SmallBatches(LinkHead):
+def _batch_size(problem: Problem, config: MAGNNConfig) -> int:
+    """Adam moves every weight in each step, and one-hot inputs have a row of them for each node."""
+    size, count = config.batch_size, len(problem.train)
+    if size and config.max_steps:
+        size = max(size, -(-count // config.max_steps))
+    if isinstance(problem.task, LinkPrediction):  # a step hides its links, and must leave most of the graph
+        size = min(size or count, max(1, count // FEWEST_LINK_BATCHES))
+    return size
+
+
+class Batches(Head):
     def __init__(self, encoder: Encoder, problem: Problem, config: MAGNNConfig) -> None:
         super().__init__(encoder, problem, config)
-        self.batch_size = min(self.batch_size or len(problem.train), _link_batch_size(problem, config))
+        size = _batch_size(problem, config)
+        # The softmax loss has a limit of its own.
+        self.batch_size = size if self.batch_size == config.batch_size else min(size, self.batch_size)
+
+
+class ClassBatches(Batches, ClassHead):
+    pass
+
+
+class RegressionBatches(Batches, RegressionHead):
+    pass
+
+
+class LinkBatches(Batches, LinkHead):
+    pass
 
 
 class MAGNN(Encoder):
@@ -200,8 +218,11 @@ class MAGNN(Encoder):
 
     Config = MAGNNConfig
     tasks = (*NODE_TASKS, "link_prediction")
-    task_heads = {"link_prediction": SmallBatches}
-    # An epoch takes over a minute of one core on 100,000 links.
+    task_heads = {
+        "node_classification": ClassBatches,
+        "node_regression": RegressionBatches,
+        "link_prediction": LinkBatches,
+    }
     task_defaults = link_defaults(
         MAGNNConfig,
         {"epochs": 15, "batch_size": 1024, "decoder": "dot"},
@@ -210,10 +231,12 @@ class MAGNN(Encoder):
     space = {"hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         "DBLP": {
+            **HGBS_BATCHES,
             "features": "author:onehot",
             "metapaths": "author-paper-author,author-paper-term-paper-author,author-paper-venue-paper-author",
         },
         "ACM": {
+            **HGBS_BATCHES,
             "features": "paper:onehot",
             "metapaths": "paper-author-paper,paper-subject-paper,"
             "paper-cite-paper-author-paper,paper-cite-paper-subject-paper,"
@@ -230,9 +253,11 @@ class MAGNN(Encoder):
             "patience": 10,
             "instances": 10_000,
         },
-        **dict.fromkeys(LINK_SETS, AS_IN_HGB),
+        "Freebase": HGBS_BATCHES,
+        **dict.fromkeys(LINK_SETS, AS_IN_HGB | HGBS_BATCHES),
         "LastFM": {
             **AS_IN_HGB,
+            **HGBS_BATCHES,
             "metapaths": "user-artist-user,user-artist-tag-artist-user,user-user,"
             "artist-user-artist,artist-tag-artist,artist-user-user-artist",
         },
@@ -253,6 +278,9 @@ class MAGNN(Encoder):
             read |= {each for of_type in paths.values() for path in of_type for each in _types_on(path)}
             self.layer_paths.insert(0, paths)
         self.types_read: list[str] = [each for each in graph.num_nodes if each in read]
+        # A layer's input holds these types' nodes in turn.
+        counts = [graph.num_nodes[each] for each in self.types_read]
+        self.firsts = dict(zip(self.types_read, accumulate(counts, initial=0), strict=False))
         self.projection = nn.ModuleList(
             FeatureMap(graph.features[each], graph.num_nodes[each], config.hidden) for each in self.types_read
         )
@@ -268,15 +296,15 @@ class MAGNN(Encoder):
         }
         entries = [sum(step.nnz for step in chain) for chain in chains.values()]
         advice = "Lower instances, hidden or batch_size, or name fewer metapaths"
-        reserve(2 * INDEX * sum(entries), 3 * INDEX * max(entries), advice=advice)
+        reserve(2 * INDEX * sum(entries), 4 * INDEX * max(entries), advice=advice)
         self.instances = {path: Instances(chain) for path, chain in chains.items()}
         self.outputs = graph.nodes_of_types(self.layer_paths[-1])
         self.fixed_random = run_random()
         self.pools: dict[MetaPath, InstancePool] = {}
         if isinstance(problem.task, LinkPrediction):
-            steps = -(-len(problem.train) // _link_batch_size(problem, config))
+            steps = -(-len(problem.train) // _batch_size(problem, config))
             self.pools = {path: InstancePool(each, steps) for path, each in self.instances.items()}
-        batch = self.outputs[: config.batch_size or None]
+        batch = self.outputs[: _batch_size(problem, config) or None]
         reserve(self._sample_bytes(), step=MAGNN.step_bytes(self, batch))
 
     def transforms(self) -> list[Transform]:
@@ -289,30 +317,40 @@ class MAGNN(Encoder):
         ]
 
     def step_bytes(self, nodes: Array) -> int:
-        config, wide = self.config, self.config.heads * self.config.hidden
-        trained, predicted, passing = 0.0, 0.0, 0.0
-        for index, paths in enumerate(self.layer_paths):
-            is_batched = config.batch_size and index == config.layers - 1
+        config, trained, predicted = self.config, 0.0, 0.0
+        for number, paths in enumerate(self.layer_paths, 1):
+            is_batched, layer = config.batch_size and number == config.layers, 0.0
             for node_type, of_type in paths.items():
                 everyone = self.graph.nodes_of(node_type)
-                in_step = np.isin(everyone, nodes) if is_batched else np.ones(len(everyone), bool)
-                outputs = FLOAT * (len(of_type) + 2) * (wide + config.fusion_width)
+                in_step = np.isin(everyone, nodes) if is_batched else slice(None)
                 for path in of_type:
                     sizes = self._sample_sizes(path)
-                    # An instance is an edge for each of its nodes, one to its target, and an encoding.
-                    edges, encoding = len(path) + 2, FLOAT * (config.hidden + 3 * config.heads)
-                    predicted = max(predicted, sizes.sum() * encoding + len(everyone) * outputs)
-                    trained += sizes[in_step].sum() * ((STORED_EDGE + TRAINED_EDGE) * edges + encoding)
-                    passing = max(passing, 2 * sizes[in_step].sum() * encoding)
-                trained += in_step.sum() * outputs
-        return feature_bytes(self) + 2 * projected_bytes(self) + int(max(predicted, trained + passing))
+                    trained += self._path_bytes(path, sizes[in_step], copies=2)
+                    layer += self._path_bytes(path, sizes, copies=1)
+            predicted = max(predicted, layer)
+        return feature_bytes(self) + 2 * projected_bytes(self) + int(max(predicted, trained))
+
+    def _path_bytes(self, path: MetaPath, sizes: Array, copies: int) -> float:
+        """Training holds each number about twice, and indices of its own."""
+        config, count = self.config, float(sizes.sum())
+        table = sum(min(count, self.graph.num_nodes[each]) for each in _types_on(path)) * config.hidden
+        outputs = len(sizes) * (2 * config.heads * config.hidden + config.fusion_width)
+        instance, indices = max(config.heads, lanes.COUNT), STORED_EDGE * (len(path) + 1)
+        if config.hidden % lanes.COUNT or not attends_at_once(lanes.COUNT):
+            # An instance is then an edge for each of its nodes, one to its target, and an encoding.
+            instance, indices = (
+                config.hidden + 3 * config.heads,
+                (STORED_EDGE + TRAINED_EDGE) * (len(path) + 2),
+            )
+        return FLOAT * copies * (table + outputs + count * instance) + (copies - 1) * count * indices
 
     def _sample_bytes(self) -> float:
         """Of the instances that validation keeps for every node, and of the pools that steps draw from."""
         paths = (path for paths in self.layer_paths for of_type in paths.values() for path in of_type)
-        sizes = {path: self._sample_sizes(path).sum() for path in self.instances}
-        pooled = sum(INDEX * (len(path) + 1) * sizes[path] for path in self.pools)
-        return pooled + sum((STORED_EDGE + INDEX) * (len(path) + 2) * sizes[path] for path in paths)
+        members = {path: (len(path) + 1) * self._sample_sizes(path).sum() for path in self.instances}
+        return INDEX * sum(members[path] for path in self.pools) + 2 * INDEX * sum(
+            members[path] for path in paths
+        )
 
     def _sample_sizes(self, path: MetaPath) -> Array:
         return np.minimum(self.instances[path].counts, self.config.instances)
@@ -325,16 +363,28 @@ class MAGNN(Encoder):
         if not self.config.batch_size and links is None and not any(map(self._is_sampled, self.instances)):
             return self.plan(nodes)
         computed = np.unique(nodes) if self.config.batch_size else self.outputs
-        return InstancePlan(self._draw(computed, links, step_random()), np.searchsorted(computed, nodes))
+        layers, outputs = self._draw(computed, links, _step_seeds()), np.searchsorted(computed, nodes)
+        if self.config.layers > 1 or not self.config.batch_size:  # a layer then computes every node
+            return InstancePlan(layers, outputs)
+        ((targets, rows),), firsts = layers, list(self.firsts.values())
+        met = np.flatnonzero(np.bincount(rows.nodes) > 0)
+        position = np.empty(met[-1] + 1 if len(met) else 0, np.int64)
+        position[met] = np.arange(len(met))
+        by_type = np.split(met, np.searchsorted(met, firsts[1:]))
+        pruned = LayerPlan(targets, replace(rows, nodes=position[rows.nodes]))
+        return InstancePlan([pruned], outputs, list(map(np.subtract, by_type, firsts)))
 
     def forward(self, plan: InstancePlan) -> Tensor:
-        rows = (ops.dropout(project(), self.config.dropout, self.training) for project in self.projection)
-        h = {
-            each: traced(self.graph.nodes_of(each), x) for each, x in zip(self.types_read, rows, strict=True)
-        }
-        for layer, samples in zip(self.layers[:-1], plan.samples, strict=False):
-            h |= {each: ops.elu(out) for each, out in layer(samples, h).items()}
-        return ops.take_rows(torch.cat(list(self.layers[-1](plan.samples[-1], h).values())), plan.outputs)
+        maps = list[Any](self.projection)
+        if plan.inputs is None:
+            rows = [traced(self.graph.nodes_of(t), each()) for t, each in zip(self.firsts, maps, strict=True)]
+        else:
+            rows = [each.rows(nodes) for each, nodes in zip(maps, plan.inputs, strict=True)]
+        h = ops.dropout(torch.cat(rows), self.config.dropout, self.training)
+        for layer, layer_plan in zip(self.layers[:-1], plan.layers, strict=False):
+            out, before = layer(layer_plan, h), zip(self.firsts, h.split(list(map(len, rows))), strict=True)
+            h = torch.cat([ops.elu(out[each]) if each in out else kept for each, kept in before])
+        return ops.take_rows(torch.cat(list(self.layers[-1](plan.layers[-1], h).values())), plan.outputs)
 
     def report(self) -> dict[str, Any]:
         return {
@@ -351,27 +401,52 @@ class MAGNN(Encoder):
         return bool(self.instances[path].counts.max() > self.config.instances)
 
     @cached_property
-    def _fixed_samples(self) -> list[dict[MetaPath, Sample]]:
-        return self._draw(self.outputs, None, self.fixed_random)
+    def _fixed_samples(self) -> list[LayerPlan]:
+        return self._draw(self.outputs, None, iter(lambda: self.fixed_random.randint(2**31), None))
 
-    def _draw(
-        self, outputs: Array, hidden: Array | None, random: np.random.RandomState
-    ) -> list[dict[MetaPath, Sample]]:
-        def sample(path: MetaPath, wanted: Array) -> Sample:
-            nodes = np.flatnonzero(np.isin(self.graph.nodes_of(path[0].head), wanted))
-            source = self.instances[path] if hidden is None else self.pools[path]
-            sizes, walks = source.sample(nodes, self.config.instances, random.randint(2**31))
-            owners = np.repeat(np.arange(len(nodes)), sizes)
-            if hidden is not None:
-                visible = ~_crosses(self.graph, path, walks, hidden)
-                owners, walks = owners[visible], walks[visible]
-            return Sample.of(owners, walks, nodes + self.graph.offsets[path[0].head])
+    def _draw(self, outputs: Array, hidden: Array | None, seeds: Iterator[int]) -> list[LayerPlan]:
+        def wanted(node_type: str, is_last: bool) -> Array:
+            first, count = self.graph.offsets[node_type], self.graph.num_nodes[node_type]
+            if is_last:
+                return outputs[slice(*np.searchsorted(outputs, [first, first + count]))]
+            return self.graph.nodes_of(node_type)
 
-        wanted = [np.arange(self.graph.total_nodes)] * (self.config.layers - 1) + [outputs]
-        return [
-            {path: sample(path, nodes) for of_type in paths.values() for path in of_type}
-            for paths, nodes in zip(self.layer_paths, wanted, strict=True)
-        ]
+        layers = []
+        for number, paths in enumerate(self.layer_paths, 1):
+            targets = [wanted(each, number == self.config.layers) for each in paths]
+            drawn = [
+                (path, *self._sample(path, nodes, hidden, next(seeds)))
+                for nodes, of_type in zip(targets, paths.values(), strict=True)
+                for path in of_type
+            ]
+            layers.append(LayerPlan(targets, instance_rows(drawn, self.firsts)))
+        return layers
+
+    def _sample(self, path: MetaPath, nodes: Array, hidden: Array | None, seed: int) -> tuple[Array, Array]:
+        source = self.instances[path] if hidden is None else self.pools[path]
+        sizes, walks = source.sample(nodes - self.graph.offsets[path[0].head], self.config.instances, seed)
+        for position, relation in enumerate(path):
+            if hidden is not None and relation not in self.graph.independent:
+                walks = _without_links(self.graph, hidden, relation, position, sizes, walks)
+        return sizes, walks
+
+
+def instance_rows(drawn: Sequence[tuple[MetaPath, Array, Array]], firsts: Mapping[str, int]) -> InstanceRows:
+    """From each path's sizes and walks, and the row at which each type begins in the layer's input."""
+    tables, table_size = [], 0
+    for column, (path, _, walks) in enumerate(drawn):
+        nodes, positions, members = as_table(
+            walks, np.array([firsts[t] for t in _types_on(path)]), table_size
+        )
+        tables.append((members.ravel(), nodes, positions * len(drawn) + column))
+        table_size += len(nodes)
+    sizes, lengths = [sizes for _, sizes, _ in drawn], [len(path) + 1 for path, _, _ in drawn]
+    return InstanceRows(sizes, lengths, *map(np.concatenate, zip(*tables, strict=True)))
+
+
+def _step_seeds() -> Iterator[int]:
+    while True:
+        yield int(torch.randint(2**31, ()))
 
 
 def _types_on(path: MetaPath) -> list[str]:
@@ -385,13 +460,15 @@ def _step(graph: Graph, relation: Relation, fill_loops: bool) -> sparse.csr_arra
     return matrix
 
 
-def _crosses(graph: Graph, path: MetaPath, walks: Array, links: Array) -> Array:
-    """Whether each walk takes one of the links, in either direction."""
-    ends = np.concatenate([links, links[::-1]], axis=1)
-    linked = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(graph.total_nodes,) * 2)
-    crosses = np.zeros(len(walks), bool)
-    for position, relation in enumerate(path):
-        between = linked[graph.nodes_of(relation.head)][:, graph.nodes_of(relation.tail)]
-        if between.nnz and len(walks) and relation not in graph.independent:
-            crosses |= between[walks[:, position], walks[:, position + 1]]
-    return crosses
+def _without_links(
+    graph: Graph, links: Array, step: Relation, position: int, sizes: Array, walks: Array
+) -> Array:
+    """The walks whose step from `position` is none of the links, in either direction. `sizes` shrinks too."""
+    types = step.head, step.tail
+    ends = np.concatenate([links, links[::-1]], axis=1).T - [graph.offsets[each] for each in types]
+    shape = [graph.num_nodes[each] for each in types]
+    heads, tails = ends[((ends >= 0) & (ends < shape)).all(axis=1)].T
+    if not len(heads):
+        return walks
+    starts = np.cumsum(np.bincount(heads + 1, minlength=shape[0] + 1))
+    return drop_crossing(sizes, walks, position, starts, tails[np.lexsort((tails, heads))])

@@ -23,7 +23,7 @@ class PathFusion(nn.Module):
         sigmoid: Whether a sigmoid replaces the softmax.
 
     Shapes:
-        by_path: One `[nodes, in_width]` for each meta-path. Returns `[nodes, in_width]`.
+        by_path: One `[nodes, in_width]` for each meta-path, or their stack. Returns `[nodes, in_width]`.
     """
 
     def __init__(self, in_width: int, width: int, init: Initialiser, sigmoid: bool = False) -> None:
@@ -31,13 +31,21 @@ class PathFusion(nn.Module):
         self.weight, self.query, self.sigmoid = init(in_width, width), init(width, 1), sigmoid
         self.bias = uniform(width, bound=in_width**-0.5)
 
-    def forward(self, by_path: Sequence[Tensor]) -> Tensor:
-        if len(by_path[0]) == 0:  # a batch may lack a type, and the mean of nothing is NaN
+    def forward(self, by_path: Sequence[Tensor] | Tensor) -> Tensor:
+        if by_path[0].shape[0] == 0:  # a batch may lack a type, and the mean of nothing is NaN
             return by_path[0]
-        summaries = [ops.matmul(z, self.weight).add_(self.bias).tanh_().mean(dim=0) for z in by_path]
-        scores = (torch.stack(summaries) @ self.query).squeeze(1)
-        first, *others = scores.sigmoid() if self.sigmoid else scores.softmax(dim=0)
+        if isinstance(by_path, Tensor):
+            summaries = self._keys(by_path.flatten(0, 1)).unflatten(0, by_path.shape[:2]).mean(dim=1)
+            return (self._weights(summaries) @ by_path.flatten(1)).view(by_path.shape[1:])
+        first, *others = self._weights(torch.stack([self._keys(z).mean(dim=0) for z in by_path]))
         fused = first * by_path[0]
         for weight, z in zip(others, by_path[1:], strict=True):
             fused = fused.addcmul_(z, weight)
         return fused
+
+    def _keys(self, z: Tensor) -> Tensor:
+        return ops.matmul(z, self.weight).add_(self.bias).tanh_()
+
+    def _weights(self, summaries: Tensor) -> Tensor:
+        scores = (summaries @ self.query).squeeze(1)
+        return scores.sigmoid() if self.sigmoid else scores.softmax(dim=0)

@@ -132,7 +132,7 @@ def _elementwise(kernel: Callable[..., None], inputs: list[Tensor], key: int, ra
     return out
 
 
-def _draw_key(rate: float) -> int:
+def draw_key(rate: float) -> int:
     """From torch's generator, so that `torch.manual_seed` fixes the masks."""
     return int(torch.randint(np.iinfo(np.int64).max, ())) if rate else 0
 
@@ -140,7 +140,7 @@ def _draw_key(rate: float) -> int:
 class _Dropout(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.dropout_mask = _draw_key(rate), rate
+        ctx.dropout_mask = draw_key(rate), rate
         return _elementwise(kernels.dropout, [x], *ctx.dropout_mask)
 
     @staticmethod
@@ -152,7 +152,7 @@ class _Dropout(Function):
 class _EluDropout(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.dropout_mask = _draw_key(rate), rate
+        ctx.dropout_mask = draw_key(rate), rate
         result = _elementwise(kernels.elu_dropout, [x], *ctx.dropout_mask)
         ctx.save_for_backward(result)
         return result
@@ -206,7 +206,7 @@ def attend(
 ) -> Tensor | None:
     if x.shape[1] != lanes.COUNT or x.dtype != torch.float32 or not len(x):
         return None
-    width, settings = x.shape[2], (float(slope), _draw_key(rate), float(rate))
+    width, settings = x.shape[2], (float(slope), draw_key(rate), float(rate))
     pieces = functional.pad(x, (0, -width % lanes.COUNT)).split(lanes.COUNT, dim=2)
     sums = [_Attend.apply(block, each, at_source, at_destination, *settings) for each in pieces]
     return torch.cat(sums, dim=2)[:, :, :width]

@@ -1,8 +1,10 @@
 """The walks along a meta-path, numbered so that any of them can be drawn without listing the rest."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 from hgb.core.chunks import spans
@@ -35,14 +37,16 @@ class Instances:
         running = np.concatenate([[0], np.cumsum(np.concatenate(counts)[ends])])
         if running[-1] > _MOST_WALKS:
             raise HGBError(f"A meta-path of {self.length} steps has over 2^53 walks. Choose a shorter one.")
-        self._graph = starts, ends, running[:-1] - np.repeat(running[starts[:-1]], degrees)
-
-    def at(self, nodes: Array, ranks: Array) -> Array:
-        """[walks, positions]: for each node, its walk of that rank."""
-        walks = np.empty((len(nodes), self.length + 1), np.int64)
-        _follow_all(*self._graph, nodes, ranks, walks)
-        walks -= self._offsets
-        return walks
+        self._graph = starts, ends.astype(np.uint32), running[:-1] - np.repeat(running[starts[:-1]], degrees)
+        # A node's walks to an end are counted from both sides, which meet where that takes the fewest steps.
+        arriving, costs = np.ones(len(self.counts)), []
+        for step, leaving in zip(steps, counts[1:], strict=True):
+            arriving = arriving @ step
+            costs.append(arriving.sum() + leaving.sum())
+        middle, shape = 1 + int(np.argmin(costs)), (len(degrees),) * 2
+        back = sparse.csr_array((np.ones(len(ends), bool), ends, starts), shape).tocsc()
+        self._back = back.indptr.astype(np.int64), back.indices.astype(np.uint32)
+        self._middle = self._offsets[middle], self._offsets[middle] + len(counts[middle])
 
     def sample(self, nodes: Array, limit: int, seed: int) -> tuple[Array, Array]:
         """Up to `limit` different walks from each node: how many each has, and the walks.
@@ -50,12 +54,13 @@ class Instances:
         A walk weighs c^(-1/4), where c of the node's walks share its end.
         """
         sizes = np.minimum(self.counts[nodes], limit).astype(np.int64)
-        ranks = _draw_ranks(*self._graph, self.counts, self._offsets, nodes, sizes, seed)
-        return sizes, self.at(np.repeat(nodes, sizes), ranks)
+        walks = np.empty((sizes.sum(), self.length + 1), np.int64)
+        _draw(self._graph, self._back, self._middle, self.counts, self._offsets, nodes, sizes, seed, walks)
+        return sizes, walks
 
 
 class InstancePool:
-    """Keeps one sample of every node for `uses` requests. Drawing anew costs a search from each node."""
+    """Keeps one sample of every node for `uses` requests. A node is asked for in many of them."""
 
     def __init__(self, instances: Instances, uses: int) -> None:
         self.instances, self.uses, self.served = instances, uses, 0
@@ -65,33 +70,69 @@ class InstancePool:
             self.sizes, self.walks = self.instances.sample(np.arange(len(self.instances.counts)), limit, seed)
         self.served += 1
         sizes = self.sizes[nodes]
-        return sizes, self.walks[spans(np.cumsum(self.sizes)[nodes] - sizes, sizes)]
+        return sizes, self.walks.take(spans(np.cumsum(self.sizes)[nodes] - sizes, sizes), axis=0)
 
 
 @cached_njit()
-def _follow(starts: Array, ends: Array, before: Array, node: int, rank: float, walk: Array) -> None:
+def drop_crossing(sizes: Array, walks: Array, position: int, starts: Array, ends: Array) -> Array:
+    """The walks whose step from `position` is no entry of a sorted CSR matrix. It works in place."""
+    kept = last = 0
+    for row in range(len(sizes)):
+        first, last = last, last + sizes[row]
+        for walk in range(first, last):
+            here, there = walks[walk, position], walks[walk, position + 1]
+            entry, past = starts[here], starts[here + 1]
+            while past - entry > 1:
+                middle = (entry + past) // 2
+                entry, past = (middle, past) if ends[middle] <= there else (entry, middle)
+            if entry < past and ends[entry] == there:
+                sizes[row] -= 1
+                continue
+            for each in range(walks.shape[1]):
+                walks[kept, each] = walks[walk, each]
+            kept += 1
+    return walks[:kept]
+
+
+@cached_njit()
+def as_table(walks: Array, firsts: Array, first_row: int) -> tuple[Array, Array, Array]:
+    """List the nodes met at each position in turn, once each, with that position's `firsts` added.
+
+    Returns that table, each row's position, and the walks as rows of it, which count from `first_row`.
+    """
+    rows, most = np.empty(walks.shape, np.uint32), walks.max() + 1 if len(walks) else 0
+    table, row_of, size = np.empty((2, min(len(walks), most) * len(firsts)), np.int64), np.full(most, -1), 0
+    for position in range(len(firsts)):
+        begin = size
+        for walk in range(len(walks)):
+            node = walks[walk, position]
+            if row_of[node] < begin:
+                row_of[node], table[0, size], table[1, size] = size, firsts[position] + node, position
+                size += 1
+            rows[walk, position] = first_row + row_of[node]
+    return table[0, :size], table[1, :size], rows
+
+
+@njit(inline="always")
+def _follow(
+    starts: Array, ends: Array, before: Array, node: int, rank: float, walks: Array, row: int
+) -> None:
     """`before` counts, for each edge, the walks through its node's earlier edges."""
-    walk[0] = node
-    for position in range(1, len(walk)):
-        edge, past = starts[node], starts[node + 1]
-        while past - edge > 1:
-            middle = (edge + past) // 2
-            edge, past = (middle, past) if before[middle] <= rank else (edge, middle)
-        node, rank = ends[edge], rank - before[edge]
-        walk[position] = node
+    walks[row, 0] = here = np.uint32(node)
+    for position in range(1, walks.shape[1]):
+        edge, size = starts[here], starts[here + 1] - starts[here]
+        while size > 1:
+            edge += size // 2 * (before[np.uint64(edge + size // 2)] <= rank)
+            size -= size // 2
+        here, rank = ends[edge], rank - before[edge]
+        walks[row, position] = here
 
 
 @cached_njit()
-def _follow_all(starts: Array, ends: Array, before: Array, nodes: Array, ranks: Array, walks: Array) -> None:
-    for row in range(len(nodes)):
-        _follow(starts, ends, before, nodes[row], ranks[row], walks[row])
-
-
-@cached_njit()
-def _count_arrivals(starts: Array, ends: Array, node: int, arrivals: Array, reached: Array) -> int:
-    """Count the walks from `node` to each other node, list those reached, and return their number."""
+def _count_forwards(starts: Array, ends: Array, node: int, stop: int, arrivals: Array, reached: Array) -> int:
+    """Count the walks from `node` up to the first ids of `stop` or more. It lists and counts the nodes."""
     reached[0], arrivals[node], size, done = node, 1, 1, 0
-    while done < size:
+    while done < size and reached[done] < stop:
         here = reached[done]
         count = arrivals[here]
         for there in ends[starts[here] : starts[here + 1]]:
@@ -103,29 +144,83 @@ def _count_arrivals(starts: Array, ends: Array, node: int, arrivals: Array, reac
 
 
 @cached_njit()
-def _draw_ranks(
-    starts: Array, ends: Array, before: Array, counts: Array, offsets: Array,
-    nodes: Array, sizes: Array, seed: int,
-) -> Array:  # fmt: skip
+def _count_backwards(back: Any, end: int, known: int, search: Any) -> None:
+    """Count the walks to `end`, from those to the ids below `known` and those with this search's stamp."""
+    (starts, senders), (arrivals, stamps, stamp, queue) = back, search
+    queue[0], stamps[end], size, done = end, stamp, 1, 0
+    while done < size:
+        first, past = starts[queue[done]], starts[queue[done] + 1]
+        if first < past and senders[first] < known:
+            break  # the rest of the queue has the same position
+        for edge in range(first, past):
+            queue[size] = sender = senders[np.uint64(edge)]
+            size += stamps[sender] != stamp
+            stamps[sender] = stamp
+        done += 1
+    for at in range(size - 1, -1, -1):
+        total = 0.0
+        for edge in range(starts[queue[at]], starts[queue[at] + 1]):
+            total += arrivals[senders[np.uint64(edge)]]
+        arrivals[queue[at]] = total
+
+
+@cached_njit()
+def _fewest_to_an_end(
+    graph: Any, back: Any, middles: Array, known: int, offsets: Array, search: Any, seen: Array
+) -> float:
+    """No end has fewer walks than a node on the way to it, so this depth-first search mostly stops early."""
+    (starts, ends, _), (arrivals, stamps, stamp, _), fewest = graph, search, np.inf
+    if known > offsets[-1]:
+        return float(arrivals[middles].min())
+    stack, first_end = np.empty((len(offsets), 2), np.int64), offsets[-1]
+    for middle in middles[np.argsort(arrivals[middles])]:
+        edge, past, depth, least = starts[middle], starts[middle + 1], 0, arrivals[middle]
+        while fewest > least and (edge < past or depth):
+            if edge == past:
+                depth -= 1
+                edge, past = stack[depth, 0], stack[depth, 1]
+                continue
+            there, edge = ends[np.uint64(edge)], edge + 1
+            if there >= first_end:
+                if stamps[there] != stamp:
+                    _count_backwards(back, there, known, search)
+                    fewest = min(fewest, arrivals[there])
+            elif seen[there] != stamp:
+                stack[depth, 0], stack[depth, 1], seen[there] = edge, past, stamp
+                edge, past, depth = starts[there], starts[there + 1], depth + 1
+    return fewest
+
+
+@cached_njit()
+def _draw(
+    graph: Any, back: Any, middle: tuple[int, int], counts: Array, offsets: Array,
+    nodes: Array, sizes: Array, seed: int, walks: Array,
+) -> None:  # fmt: skip
+    """`middle` is the range of the ids at which the counts from both sides meet."""
     np.random.seed(seed)  # noqa: NPY002, since this is numba's own generator
-    ranks, filled = np.empty(sizes.sum()), 0
-    arrivals, reached = np.zeros(len(starts)), np.empty(len(starts), np.int64)
-    walk = np.empty(len(offsets), np.int64)
+    (starts, ends, before), known, lasts = graph, middle[1], np.cumsum(sizes)
+    arrivals, (stamps, seen, reached, queue) = np.zeros(len(starts)), np.zeros((4, len(starts)), np.uint32)
     for row in range(len(nodes)):
-        node, mine = nodes[row], ranks[filled : filled + sizes[row]]
-        filled += len(mine)
-        if len(mine) == counts[node]:
-            mine[:] = np.arange(len(mine))
+        node, first, last, stamp = nodes[row], lasts[row] - sizes[row], lasts[row], row + 1
+        if sizes[row] == counts[node]:
+            for at in range(first, last):
+                _follow(starts, ends, before, node, float(at - first), walks, at)
             continue
-        touched = reached[: _count_arrivals(starts, ends, node, arrivals, reached)]
-        fewest = arrivals[touched[touched >= offsets[-1]]].min()
+        touched = reached[: _count_forwards(starts, ends, node, middle[0], arrivals, reached)]
+        search = arrivals, stamps, stamp, queue
+        fewest = _fewest_to_an_end(graph, back, touched[touched >= middle[0]], known, offsets, search, seen)
         # Rejecting uniform draws by weight, and repeats, is weighted sampling without replacement.
-        taken = {-1.0}
-        while len(taken) <= len(mine):
+        taken, at = {-1}, first
+        while at < last:
             rank = np.floor(np.random.random() * counts[node])  # noqa: NPY002
-            _follow(starts, ends, before, node, rank, walk)
-            if np.random.random() ** 4 * arrivals[walk[-1]] < fewest and rank not in taken:  # noqa: NPY002
-                mine[len(taken) - 1] = rank
-                taken.add(rank)
+            _follow(starts, ends, before, node, rank, walks, at)
+            end = walks[at, -1]
+            if end >= known and stamps[end] != stamp:
+                _count_backwards(back, end, known, search)
+            if np.random.random() ** 4 * arrivals[end] < fewest:  # noqa: NPY002
+                taken.add(int(rank))
+                at = first + len(taken) - 1
         arrivals[touched] = 0
-    return ranks
+    for at in range(len(walks)):
+        for position in range(len(offsets)):
+            walks[at, position] -= offsets[position]

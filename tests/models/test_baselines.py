@@ -15,8 +15,9 @@ from hgb.models import hetgnn, magnn, rgcn, sehgnn
 from hgb.nn.fusion import PathFusion
 from hgb.nn.init import xavier_normal
 from hgb.tasks.node_classification import NodeClassification
+from hgb.training.fit import Hardware, build
 from hgb.walks.relations import two_way
-from tests.models.cases import fitted
+from tests.models.cases import NODES, configured, fitted, loss_and_gradients
 from tests.walks.graphs import papers
 
 
@@ -57,9 +58,11 @@ def test_rgcn_puts_its_blocks_on_the_diagonal():
 
 @pytest.mark.parametrize("encoder", ["mean", "linear"])
 def test_magnn_encodes_each_instance(encoder):
-    schema, written = two_way(papers()), Relation("co-author", "writes", "paper")
     config = magnn.MAGNN.Config(instance_encoder=encoder, hidden=3, heads=2)
-    layer = magnn.InstanceAttention((written, schema.reverse[written]), schema, config).eval()
+    schema, written = two_way(papers()), Relation("co-author", "writes", "paper")
+    path = written, schema.reverse[written]
+    whole = magnn.Layer({"co-author": [path]}, schema, config, 4, last=True).eval()
+    (layer,) = whole.attention
     h = {"co-author": torch.randn(2, 3), "paper": torch.randn(3, 3)}
     walks = np.array([[0, 0, 0], [0, 1, 0], [0, 2, 1]])
 
@@ -67,7 +70,8 @@ def test_magnn_encodes_each_instance(encoder):
     encoded = (means @ layer.weight).view(3, 2, 3) if encoder == "linear" else means[:, None]
     shares = torch.nn.functional.leaky_relu((encoded * layer.vector).sum(2), config.slope).softmax(0)
     expected = torch.nn.functional.elu((shares[:, :, None] * encoded).sum(0).flatten())
-    got = layer(magnn.Sample.of(np.zeros(3, int), walks, np.arange(2)), h, None)
+    rows = magnn.instance_rows([(path, np.array([3, 0]), walks)], {"co-author": 0, "paper": 2})
+    got = whole.attend(rows, torch.cat(list(h.values())))
     torch.testing.assert_close(got, torch.stack([expected, torch.zeros(6)]))
 
 
@@ -80,8 +84,9 @@ def test_magnn_hides_the_links_that_a_step_predicts():
     links = np.stack(problem.task.global_pairs(problem.graph, problem.train.queries[:1]))
 
     def first_steps(hidden):
-        samples = model.step_plan(links[:, 0], hidden).samples[0].values()
-        return [set(sample.visited[1].tolist()) for sample in samples]
+        plan = model.step_plan(links[:, 0], hidden)
+        rows = plan.layers[0].rows
+        return [set(np.concatenate(plan.inputs)[rows.nodes[rows.kinds == 2 + path]]) for path in range(2)]
 
     _, user, artist = problem.train.queries[0]
     assert [a - b for a, b in zip(first_steps(None), first_steps(links), strict=True)] == [{artist}, {user}]
@@ -173,3 +178,29 @@ def test_a_hub_with_20_000_leaves_never_gets_its_400_million_pairs_listed(name, 
     if settings:
         report = model.report()["metapaths"]["leaf-hub-leaf"]
         assert (report["size"], report["sampled"]) == (400_000_000, True)
+
+
+@pytest.mark.parametrize("encoder", ["rotation", "linear"])
+@pytest.mark.parametrize("heads", [3, 8, 9])
+def test_magnns_kernels_agree_with_the_plain_ops(encoder, heads):
+    settings = {"hidden": 16, "heads": heads, "instance_encoder": encoder, "instances": 7}
+    fused, plain = (loss_and_gradients("magnn", NODES, each, **settings) for each in ("fused", "torch"))
+    torch.testing.assert_close(fused, plain)
+
+
+def test_magnns_kernels_drop_the_weights_that_dropout_would():
+    model = magnn.MAGNN(NodeClassification.toy_problem(), magnn.MAGNN.Config(hidden=8, dropout=0))
+    plan, found = model.step_plan(model.outputs[:9], None), []
+    for dtype in (torch.float32, torch.float64):  # the second has no kernel of its own
+        torch.manual_seed(1)
+        loss = model.to(dtype)(plan).square().sum()
+        found.append([each.float() for each in torch.autograd.grad(loss, list(model.parameters()))])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("max_steps", [4, 0])
+def test_magnns_batches_grow_to_keep_the_steps_few(max_steps):
+    problem = hgb.load_dataset("demo").problem(0)
+    spec, config = configured("magnn", NODES, hidden=2, batch_size=2, max_steps=max_steps)
+    model = build(spec, problem, config, Hardware.choose())
+    assert len(list(model._batches())) == (max_steps or -(-len(problem.train) // 2))

@@ -126,3 +126,13 @@ def test_the_most_visited_nodes_are_the_near_ones_of_the_type():
     assert lists["co-author"][0, 0] == 3
     assert (lists["island"] == -1).all()
     assert (lists["paper"][6:] == -1).all()
+
+
+def test_counting_from_both_sides_draws_the_same_walks_wherever_they_meet():
+    steps = random_steps(0, (6, 9, 4, 9, 6), density=0.5)
+    instances, drawn = Instances(steps), []
+    bounds = np.cumsum([0, 6, 9, 4, 9, 6])
+    for middle in range(1, 5):
+        instances._middle = bounds[middle], bounds[middle + 1]
+        drawn.append(instances.sample(np.arange(6), 5, 0)[1].tolist())
+    assert drawn[0] == drawn[1] == drawn[2] == drawn[3]
