@@ -9,7 +9,6 @@ import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hgb import ops
 from hgb.core.config import Training, hides_links
@@ -19,8 +18,10 @@ from hgb.heads.links import LinkTraining
 from hgb.models._settings import AS_IN_HGB, GATNE_SETS, LINK_SETS, RANKING, Hidden, link_defaults
 from hgb.nn import Encoder, PairDecoder, Step, Transform, run_random, step_random, uniform
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, reserve
+from hgb.ops.multiplex import Weights, multiplex_rows
+from hgb.ops.skip_gram import skip_gram_loss
 from hgb.tasks import LinkPrediction, Problem
-from hgb.walks.random_walks import places_within, random_edges, uniform_walks
+from hgb.walks.random_walks import random_edges, uniform_walks
 from hgb.walks.relations import two_way
 
 WALK_LENGTH, WINDOW = 10, 2
@@ -136,8 +137,11 @@ class GATNE(Encoder):
     def _drawn(self, layers: list[sparse.csr_array], random: np.random.RandomState) -> ops.Block:
         count, neighbours = len(layers), self.config.neighbours
         rows = (sampled_neighbours(layers, neighbours, random) * count + np.arange(count)[:, None]).ravel()
-        starts = np.arange(len(self.by_relation) + 1) * neighbours
-        return ops.Block(starts, rows, np.zeros_like(rows), len(self.by_relation), 1)
+        total = len(self.by_relation)
+        entries = np.ones(len(rows), np.float32), rows, np.arange(total + 1) * neighbours
+        drawn = sparse.csr_array(entries, shape=(total, total))
+        drawn.sum_duplicates()  # most nodes have few neighbours in a relation, and so repeat them
+        return ops.Block.from_matrix(drawn)
 
     def transforms(self) -> list[Transform]:
         return [Transform(self, "lift")]
@@ -170,20 +174,17 @@ class GATNE(Encoder):
         return nodes, self._drawn(_layers(self.graph.without(links)), step_random())
 
     def forward(self, plan: tuple[Array, ops.Block]) -> Tensor:
-        (nodes, neighbours), count = plan, len(self.targets)
-        rows = self._embed(neighbours, np.tile(nodes, count), self.targets, [len(nodes)] * count)
-        return torch.cat(rows.split(len(nodes)), dim=1)
+        nodes, neighbours = plan
+        relations, places = np.unique(self.targets, return_inverse=True)
+        sizes = len(nodes) * np.bincount(relations, minlength=len(self.layers))
+        rows = self._embed(neighbours, np.tile(nodes, len(relations)), sizes).split(len(nodes))
+        return torch.cat([rows[each] for each in places], dim=1)
 
-    def _embed(
-        self, neighbours: ops.Block, nodes: Array, relations: Sequence[int], sizes: list[int]
-    ) -> Tensor:
-        """The first `sizes[0]` nodes under the first relation, and so on."""
-        sums = ops.neighbour_sum(neighbours, self.by_relation).view(len(self.base), len(self.layers), -1)
-        lifted = []
-        for relation, u in zip(relations, ops.take_rows(sums, nodes).split(sizes), strict=True):
-            shares = ((u @ self.attention[relation]).tanh() @ self.query[relation]).softmax(dim=1)
-            lifted.append((shares * u).sum(1) @ self.lift[relation])
-        return ops.unit_rows(torch.cat(lifted).add_(ops.take_rows(self.base, nodes)))
+    def _embed(self, neighbours: ops.Block, nodes: Array, sizes: Array) -> Tensor:
+        weights = Weights(
+            self.base, self.by_relation.squeeze(1), self.attention, self.query.squeeze(2), self.lift
+        )
+        return multiplex_rows(neighbours, weights, nodes, sizes.tolist())
 
     @cached_property
     def _walks(self) -> tuple[Array, Array]:
@@ -199,24 +200,17 @@ class GATNE(Encoder):
         return np.argsort(-visits, kind="stable")[: np.count_nonzero(visits)]
 
     def _skip_gram(self, walks: Array, relations: Array, random: np.random.RandomState) -> Step:
-        total, count, negatives = len(self.base), len(self.layers), self.config.negatives
-        keys, centres = np.unique(relations[:, None] * total + walks, return_inverse=True)
-        centres, sizes = centres.reshape(walks.shape), np.bincount(keys // total, minlength=count)
-        embedded = self._embed(self.neighbours, keys % total, range(count), sizes.tolist())
+        total, count = len(self.base), len(self.layers)
+        keys, centres = np.unique((relations[:, None] * total + walks).ravel(), return_inverse=True)
+        nodes, sizes = keys % total, np.bincount(keys // total, minlength=count)
+        embedded = self._embed(self.neighbours, nodes, sizes)
 
-        first, second = places_within(WINDOW, WALK_LENGTH)
-        ranks = (len(self._by_frequency) + 1) ** random.random_sample((len(walks), WALK_LENGTH * negatives))
-        others = np.hstack([walks[:, second], self._by_frequency[ranks.astype(np.int64) - 1]])
-        places = np.concatenate([first, np.repeat(np.arange(WALK_LENGTH), negatives)])
-        # The pairs of one centre share its negatives, which count once for each. Type 0 marks a true pair.
-        shared_by = np.concatenate([np.zeros_like(first), np.bincount(first)[places[len(first) :]]])
-        pairs = ops.Block.from_edges(
-            others.ravel(),
-            centres[:, places].ravel(),
-            np.tile(shared_by, len(walks)),
-            (total, len(keys), 2 * WINDOW + 1),
-        )
-        scores = ops.edge_dot(pairs, self.context, embedded[:, None]).squeeze(1)
-        counts = pairs.index("types", scores.device)
-        losses = counts.clamp_min(1) * functional.softplus(torch.where(counts == 0, -scores, scores))
-        return Step(losses.sum() / (len(walks) * len(first)), keys % total, embedded, self.plan(keys % total))
+        places = np.arange(WALK_LENGTH)[:, None] + np.setdiff1d(np.arange(-WINDOW, WINDOW + 1), 0)
+        is_on_walk, shape = (places >= 0) & (places < WALK_LENGTH), (*walks.shape, self.config.negatives)
+        ranks = np.exp(np.log(len(self._by_frequency) + 1) * random.random_sample(shape)).astype(np.int64)
+        negatives = self._by_frequency.take(ranks - 1, mode="clip")
+        others = np.dstack([walks.take(places, axis=1, mode="clip"), negatives])
+        # The pairs of one centre share its negatives, which count once for each.
+        counts = np.hstack([is_on_walk, -is_on_walk.sum(axis=1, keepdims=True).repeat(shape[2], axis=1)])
+        loss = skip_gram_loss(embedded, self.context.squeeze(1), centres.reshape(walks.shape), others, counts)
+        return Step(loss, nodes, embedded, self.plan(nodes))

@@ -29,11 +29,14 @@ from hgb.nn import (
 )
 from hgb.nn.memory import FLOAT, reserve
 from hgb.nn.projection import feature_bytes, projected_bytes
+from hgb.ops import fusing
+from hgb.ops.lstm import first_output, mean_output
 from hgb.walks.random_walks import balanced_pairs, most_visited, most_visited_bytes, uniform_walks
 
 WALK_LENGTH, WINDOW = 30, 5
 WALKS_PER_NODE, WALKS_PER_ROUND, STEPS_PER_ROUND = 10, 2000, 10
-NEGATIVES_PER_TYPE = 16  # a step's pairs share them, since each one costs an LSTM pass
+# A step's pairs share its negatives, since each one costs an LSTM pass for every type.
+NEGATIVES_PER_TYPE, NEGATIVES_PER_STEP = 16, 128
 NODES_PER_PASS = 4096
 
 Neighbours = Annotated[int, Field(ge=1, le=100, description="most visited neighbours to read, per type")]
@@ -76,9 +79,8 @@ class Content(nn.Module):
         nn.init.constant_(features.bias, 0.1)
 
     def forward(self, nodes: Array) -> Tensor:
-        gates = ops.matmul(ops.take_rows(self.features(), nodes), self.weight).add_(self.bias)
-        let_in, cell, let_out = gates.chunk(3, dim=1)
-        return let_out.sigmoid() * (let_in.sigmoid() * cell.contiguous().tanh()).tanh()
+        # Not `ops.matmul`, whose set-up for each new number of rows costs more than it gains.
+        return first_output(torch.addmm(self.bias, self.features.rows(nodes), self.weight))
 
 
 class SkipGramFirst(Recipe):
@@ -143,6 +145,7 @@ class HetGNN(Encoder):
         self.attention = nn.Parameter(torch.ones(len(graph.num_nodes), 2, self.width))
         self.outputs = graph.nodes_of_types(problem.task.embedded_types)
         self.register_buffer("embeddings", torch.zeros(len(self.outputs), self.width))
+        self.negatives = min(NEGATIVES_PER_TYPE, max(NEGATIVES_PER_STEP // len(wanted), 1))
         step = self._step_bytes(list(wanted.values()))
         reserve(*most_visited_bytes(graph, wanted), step=step, advice="Lower hidden, pairs or neighbours")
         self.neighbours = list(most_visited(graph, wanted, run_random()).values())
@@ -156,13 +159,15 @@ class HetGNN(Encoder):
     def _step_bytes(self, neighbours: list[int]) -> int:
         """Of pretraining, or of the pass that ends it. The decoder's steps take far less."""
         total, listed = self.graph.total_nodes, sum(neighbours)
-        in_step = min(total, 2 * self.config.pairs + NEGATIVES_PER_TYPE * len(neighbours))
+        in_step = min(total, 2 * self.config.pairs + self.negatives * len(neighbours))
         in_pass = min(len(self.outputs), NODES_PER_PASS)
-        # Each node that is met has its input, three gates and their results. In training, each of the LSTM's
-        # two directions keeps about 16 states for each place on a list: oneDNN sets aside room for the gates,
-        # and for the input, cell and output of two layers, each with its gradient.
-        trained = 8 * min(total // 2, in_step * listed) + 2 * 16 * in_step * listed
-        passed = 4 * min(total // 2, in_pass * listed) + 6 * in_pass * max(neighbours) + 2 * len(self.outputs)
+        # Each node that is met has its input, three gates and their results. In training, a place on a list
+        # keeps each direction's gates, cell and output, or about 32 states in torch's LSTM: oneDNN sets aside
+        # room for the gates, and for the input, cell and output of two layers, each with its gradient.
+        place = 7 if fusing.suits(torch.empty(0), self.width // 2) else 32
+        trained = 8 * min(total // 2, in_step * listed) + place * in_step * listed
+        passed = 4 * min(total // 2, in_pass * max(neighbours)) + 2 * len(self.outputs)
+        passed += in_pass * (6 * max(neighbours) + 2 * len(neighbours))
         return feature_bytes(self) + projected_bytes(self) + FLOAT * self.width * max(trained, passed)
 
     def plan(self, nodes: Array) -> Array:
@@ -177,27 +182,28 @@ class HetGNN(Encoder):
         Args:
             nodes: Global ids.
         """
-        lists = [each[nodes] for each in self.neighbours]
-        present = np.stack([np.ones(len(nodes), bool), *(each[:, 0] >= 0 for each in lists)], axis=1)
-        met = np.unique(np.concatenate([nodes, *(each[each >= 0] for each in lists)]))
-        content = torch.cat(
-            [
-                encode(met[self.node_types[met] == kind] - first)
-                for kind, (encode, first) in enumerate(
-                    zip(self.contents, self.graph.offsets.values(), strict=True)
-                )
-            ]
+        kinds, own_places = self.node_types[nodes], np.empty_like(nodes)
+        contents, parts, owners = list[Tensor](), [], [np.arange(len(nodes))]
+        by_type = zip(self.contents, self.readers, self.neighbours, self.graph.offsets.values(), strict=True)
+        for kind, (encode, reader, neighbours, first) in enumerate(by_type):
+            # A node that has met none of this type has no list to read.
+            own, reading = np.flatnonzero(kinds == kind), np.flatnonzero(neighbours[nodes, 0] >= 0)
+            lists = neighbours[nodes[reading]].T
+            met, places = np.unique(np.append(nodes[own], lists), return_inverse=True)
+            content = encode(met - first)
+            own_places[own] = sum(map(len, contents)) + np.arange(len(own))
+            contents.append(ops.take_rows(content, places[: len(own)]))
+            parts.append(mean_output(reader, content, places[len(own) :].reshape(lists.shape)))
+            owners.append(reading)
+        rows, owner = (
+            torch.cat([ops.take_rows(torch.cat(contents), own_places), *parts]),
+            np.concatenate(owners),
         )
-        own = ops.take_rows(content, np.searchsorted(met, nodes))
-        parts = [own]
-        for reader, each in zip(self.readers, lists, strict=True):
-            sequences = ops.take_rows(content, np.searchsorted(met, each.T).ravel())
-            parts.append(reader(sequences.unflatten(0, each.T.shape))[0].mean(dim=0))
-        stacked, vectors = torch.stack(parts, dim=1), ops.take_rows(self.attention, self.node_types[nodes])
-        scores = (own * vectors[:, 0]).sum(1, keepdim=True) + (stacked * vectors[:, 1:]).sum(2)
-        missing = torch.from_numpy(~present).to(scores.device)
-        shares = functional.leaky_relu(scores).masked_fill(missing, -torch.inf).softmax(dim=1)
-        return (shares[:, :, None] * stacked).sum(1)
+        choices = ops.Block.from_edges(np.arange(len(rows)), owner, 0 * owner, (len(rows), len(nodes), 1))
+        of_own, of_part = ops.take_rows(self.attention, kinds).unbind(1)
+        scores = ops.take_rows((rows[: len(nodes)] * of_own).sum(1, keepdim=True), choices.destinations)
+        scores = scores + ops.edge_dot(choices, rows[:, None], of_part[:, None])
+        return ops.propagate(choices, rows, ops.edge_softmax(choices, functional.leaky_relu(scores)))
 
     def skip_gram_losses(self) -> Iterator[Tensor]:
         """A loss for each pretraining step. After the last one, the embeddings are fixed."""
@@ -223,17 +229,19 @@ class HetGNN(Encoder):
     def _skip_gram_loss(self, centres: Array, contexts: Array, random: np.random.RandomState) -> Tensor:
         """Each context stands against all the step's negatives of its type, which together weigh as one."""
         negatives = np.concatenate(
-            [random.choice(self.graph.nodes_of(each), NEGATIVES_PER_TYPE) for each in self.graph.num_nodes]
+            [random.choice(self.graph.nodes_of(each), self.negatives) for each in self.graph.num_nodes]
         )
         nodes = np.unique(np.concatenate([centres, contexts, negatives]))
         embedded = self.embed(nodes)
         centre, context, negative = (
             ops.take_rows(embedded, np.searchsorted(nodes, each)) for each in (centres, contexts, negatives)
         )
-        same_type = torch.from_numpy(self.node_types[contexts, None] == self.node_types[negatives])
+        same_type = ops.to_device(
+            self.node_types[contexts, None] == self.node_types[negatives], embedded.device
+        )
         together = functional.logsigmoid((centre * context).sum(1)).sum()
-        apart = (functional.logsigmoid(-ops.matmul(centre, negative.T)) * same_type.to(embedded)).sum()
-        return -(together + apart / NEGATIVES_PER_TYPE) / max(len(centres), 1)
+        apart = (functional.logsigmoid(-ops.matmul(centre, negative.T)) * same_type).sum()
+        return -(together + apart / self.negatives) / max(len(centres), 1)
 
 
 def _unit_gain(in_width: int, width: int) -> nn.Parameter:

@@ -1,6 +1,7 @@
 """KGAT (Wang et al., KDD 2019): attention from TransR, over interactions and knowledge alike."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,6 @@ import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hgb import ops
 from hgb.core.config import Training
@@ -29,6 +29,8 @@ from hgb.nn import (
     xavier_uniform,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
+from hgb.ops.bi_interaction import bi_interaction
+from hgb.ops.translation import translation_loss
 from hgb.tasks.negatives import free_columns
 
 SLOPE, NARROWEST = 0.2, 8
@@ -74,36 +76,26 @@ class TransR(nn.Module):
 
     def loss(self, embeddings: Tensor, triples: Array, types: Array, l2: float) -> Tensor:
         """`triples` has a head, its tail and a wrong tail in each row, and `types` ascend."""
-        rows = ops.take_rows(embeddings, triples.ravel())
-        kinds, counts = np.unique(types, return_counts=True)
-        by_kind = zip(rows.split((3 * counts).tolist()), ops.take_rows(self.maps, kinds), strict=True)
-        mapped, shift = (
-            torch.cat([some @ matrix for some, matrix in by_kind]),
-            ops.take_rows(self.vectors, types),
-        )
-        head, tail, wrong = mapped.unflatten(0, (-1, 3)).unbind(1)
-        gap = (head + shift - tail).square().sum(1) - (head + shift - wrong).square().sum(1)
-        return functional.softplus(gap).mean() + l2 / (2 * len(types)) * (
-            mapped.square().sum() + shift.square().sum()
+        return translation_loss(
+            ops.take_rows(embeddings, triples.ravel()), self.maps, self.vectors, types, l2
         )
 
     def attention(self, embeddings: Tensor) -> Tensor:
         """The softmax of (tW)·tanh(hW + r). That is t·q, with one q for each run."""
-        edges, scores = self.edges, embeddings.new_empty(self.edges.num_edges, 1)
-        firsts = np.searchsorted(self.run_types, np.arange(edges.num_types + 1))
-        by_run = np.argsort(self.run_of, kind="stable")
-        starts = np.concatenate([[0], np.cumsum(np.bincount(self.run_of))])
-        for matrix, shift, (first, end) in zip(self.maps, self.vectors, pairwise(firsts), strict=True):
-            if end > first:
-                own = by_run[starts[first] : starts[end]]
-                block = ops.Block(
-                    starts[first : end + 1] - starts[first], edges.sources[own], 0 * own, edges.num_sources, 1
-                )
-                queries = (
-                    ops.take_rows(embeddings, self.run_heads[first:end]) @ matrix + shift
-                ).tanh() @ matrix.T
-                scores[own] = ops.edge_dot(block, embeddings[:, None], queries[:, None])
-        return ops.edge_softmax(edges, scores)
+        counts = np.bincount(self.run_types, minlength=len(self.maps)).tolist()
+        queries = ops.take_rows(embeddings, self.run_heads)
+        for heads, matrix, shift in zip(queries.split(counts), self.maps, self.vectors, strict=True):
+            torch.mm(torch.addmm(shift, heads, matrix).tanh_(), matrix.T, out=heads)
+        by_run, places = self._by_run
+        scores = ops.edge_dot(by_run, embeddings[:, None], queries[:, None])
+        return ops.edge_softmax(self.edges, ops.take_rows(scores, places))
+
+    @cached_property
+    def _by_run(self) -> tuple[ops.Block, Array]:
+        """The edges with their runs as destinations, and where each edge stands among those."""
+        edges, shape = self.edges, (self.edges.num_sources, len(self.run_heads), self.edges.num_types)
+        places = np.argsort(np.argsort(self.run_of, kind="stable"))
+        return ops.Block.from_edges(edges.sources, self.run_of, edges.types, shape), places
 
 
 class BiInteraction(nn.Module):
@@ -113,9 +105,8 @@ class BiInteraction(nn.Module):
         self.sum_bias, self.product_bias = xavier_uniform(1, width), xavier_uniform(1, width)
 
     def forward(self, own: Tensor, gathered: Tensor) -> Tensor:
-        added = ops.matmul(own + gathered, self.of_sum).add_(self.sum_bias)
-        multiplied = ops.matmul(own * gathered, self.of_product).add_(self.product_bias)
-        return functional.leaky_relu_(added, SLOPE) + functional.leaky_relu_(multiplied, SLOPE)
+        weights = torch.stack([self.of_sum, self.of_product])
+        return bi_interaction(own, gathered, weights, torch.cat([self.sum_bias, self.product_bias]), SLOPE)
 
 
 class AlternatingRecipe(Recipe):
@@ -148,7 +139,7 @@ class KGAT(Encoder):
     Recipe = AlternatingRecipe
     tasks = ("recommendation",)
     space = {"features": (), "layers": (1, 2, 3), "dropout": DROPOUTS}
-    plans_each_step = True  # so that the last layer computes only a step's own nodes
+    plans_each_step = True  # so that each layer computes only what a step's own nodes depend on
     types_read = ()
     weights: Tensor
 
@@ -182,18 +173,17 @@ class KGAT(Encoder):
         indices = (STORED_EDGE + TRAINED_EDGE + 4 * INDEX) * edges
         return FLOAT * moments + indices + max(FLOAT * (states + 2 * total * hidden), triples)
 
-    def plan(self, nodes: Array) -> tuple[Array, ops.Block, Array]:
-        return nodes, self.edges.into(nodes), self.edges.in_edges(nodes)
+    def plan(self, nodes: Array) -> tuple[ops.Plan, Array]:
+        """With the positions of the first layer's edges, of which the other layers have the first."""
+        plan = ops.receptive_field(self.edges, nodes, len(self.layers))
+        return plan, self.edges.in_edges(plan.inputs[: plan.blocks[0].num_destinations])
 
-    def forward(self, plan: tuple[Array, ops.Block, Array]) -> Tensor:
-        nodes, last_block, last_edges = plan
-        h: Tensor = self.embeddings
-        everyone = np.arange(len(h))
-        parts = [own := ops.take_rows(traced(everyone, h), nodes)]
-        for layer in self.layers[:-1]:
-            h = layer(h, ops.propagate(self.edges, h, self.weights))
-            h = traced(everyone, ops.dropout(h, self.config.dropout, self.training))
-            parts.append(ops.unit_rows(own := ops.take_rows(h, nodes)))
-        gathered = ops.propagate(last_block, h, ops.take_rows(self.weights, last_edges))
-        h = ops.dropout(self.layers[-1](own, gathered), self.config.dropout, self.training)
-        return torch.cat([*parts, ops.unit_rows(traced(nodes, h))], dim=1)
+    def forward(self, plan: tuple[ops.Plan, Array]) -> Tensor:
+        field, weights = plan[0], ops.take_rows(self.weights, plan[1])
+        h, parts = traced(field.inputs, ops.take_rows(self.embeddings, field.inputs)), []
+        for layer, block in zip(self.layers, field.blocks, strict=True):
+            own = h[: block.num_destinations]
+            parts.append(field.pick(own))
+            h = layer(own, ops.propagate(block, h, weights[: block.num_edges]))
+            h = traced(field.inputs, ops.dropout(h, self.config.dropout, self.training))
+        return torch.cat([parts[0], *map(ops.unit_rows, [*parts[1:], field.pick(h)])], dim=1)

@@ -1,7 +1,7 @@
 """KGCN (Wang et al., WWW 2019): each user weighs an item's neighbours by their relations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ from hgb.heads.items import Recommending
 from hgb.models._settings import Hidden, Layers
 from hgb.nn import Encoder, Step, Transform, run_random, step_random, xavier_uniform
 from hgb.nn.layered import stacked
-from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE, reserve
-from hgb.ops import personal
+from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, reserve
+from hgb.ops import fusing, personal
 from hgb.ops.plan import receptive_field
 from hgb.tasks import Examples, Problem, Recommendation
 from hgb.tasks.negatives import free_columns
@@ -46,10 +46,9 @@ class Trees(NamedTuple):
     """Below each pair's item, its neighbours, then theirs. All trees' nodes stand one level after another."""
 
     nodes: Array  # global ids
-    vectors: Tensor  # their free ones
     pairs: Array  # whose tree each node is in
-    blocks: Sequence[ops.Block]
-    weights: Tensor  # for each edge, from its pair's user
+    parents: Sequence[int]  # for each layer, how many of the first nodes it computes
+    weights: Tensor  # [parents, children], from the pair's user. The roots' children follow the roots
 
 
 class PairHead(ItemHead):
@@ -62,8 +61,8 @@ class PairHead(ItemHead):
         """This head's steps and ranking are the encoder's own."""
         config, total, pairs = self.config, self.graph.total_nodes, 2 * len(self.problem.train)
         tree = sum(config.neighbours**level for level in range(config.layers + 1))
-        # A tree's node has its vector, a product and their gradients, and is an edge of a block.
-        node = 4 * FLOAT * config.hidden + 5 * INDEX + STORED_EDGE + TRAINED_EDGE
+        # A tree's node has its vector, a product and their gradients, and the indices that lead to it.
+        node = 4 * FLOAT * config.hidden + 9 * INDEX
         trained = min(config.batch_size or pairs, pairs) * tree * node + FLOAT * total * config.hidden
         # Ranking holds the items' neighbourhood twice, and chunks of states and of scores.
         reached = min(total, len(self.items) * tree)
@@ -92,9 +91,11 @@ class PairHead(ItemHead):
         return (self.pair_step(batch)[0] for batch in batches)
 
     def pair_step(self, batch: Examples) -> tuple[Step, Trees]:
-        scores, trees = self.encoder._pair_scores(*batch.queries.T)
-        loss = functional.binary_cross_entropy_with_logits(scores, torch.tensor(batch.targets).to(scores))
-        return Step(loss, trees.nodes, trees.vectors, trees.nodes), trees
+        users, items = batch.queries.T
+        who, states, trees = self.encoder._pair_states(users, items)
+        targets = ops.to_device(batch.targets, who.device, who.dtype)
+        loss = functional.binary_cross_entropy_with_logits((states * who).sum(dim=1), targets)
+        return Step(loss, users, who, users), trees
 
 
 class KGCN(Encoder):
@@ -130,68 +131,62 @@ class KGCN(Encoder):
     def forward(self, plan: Array) -> Tensor:
         return ops.take_rows(self.embeddings, plan)
 
-    def _pair_scores(self, users: Array, items: Array) -> tuple[Tensor, Trees]:
-        fanout = self.config.neighbours
-        blocks = _tree_blocks(len(users), fanout, self.config.layers)
-        levels, owners, kinds = [items], [np.arange(len(users))], []
-        for _ in blocks:
-            edges = self.edges.in_edges(levels[-1])
-            levels.append(self.edges.sources[edges])
-            kinds.append(self.edges.types[edges])
-            owners.append(np.repeat(owners[-1], fanout))
-        nodes, pairs = np.concatenate(levels), np.concatenate(owners)
-        # One lookup, since each one costs a pass over the whole table's gradient.
-        who, h = self(np.concatenate([users, nodes])).split([len(users), len(nodes)])
-        interests = (who @ self.relations.T).reshape(-1, 1)
-        scores = ops.take_rows(interests, pairs[len(users) :] * len(self.relations) + np.concatenate(kinds))
-        trees = Trees(nodes, h, pairs, blocks, scores.view(-1, fanout).softmax(dim=1).view(-1, 1))
-        return (self._convolved(blocks, h[:, None], trees.weights).squeeze(1) * who).sum(dim=1), trees
+    def _pair_states(self, users: Array, items: Array) -> tuple[Tensor, Tensor, Trees]:
+        """Each user's vector, and their item's last state."""
+        fanout, roots = self.config.neighbours, np.arange(len(items))
+        sources, types = self.edges.sources.reshape(-1, fanout), self.edges.types.reshape(-1, fanout)
+        nodes, pairs, parents = items, roots, list[int]()
+        for _ in range(self.config.layers):
+            parents.insert(0, len(nodes))
+            owners, kinds = pairs, types.take(nodes, axis=0)
+            nodes = np.concatenate([items, sources.take(nodes, axis=0).ravel()])
+            pairs = np.concatenate([roots, pairs.repeat(fanout)])
+        who, h, weights = personal.tree_means(self.embeddings, self.relations, users, nodes, owners, kinds)
+        h = torch.addmm(self.biases[0], h, self.weights[0])
+        for index, count in enumerate(parents[1:], 1):
+            x, rows = torch.cat([who, h.relu_()]), len(who) + np.arange(len(h))
+            _, h, _ = personal.tree_means(x, self.relations, roots, rows, owners[:count], kinds[:count])
+            h = torch.addmm(self.biases[index], h, self.weights[index])
+        return who, h.tanh_(), Trees(nodes, pairs, parents, weights)
 
     def _scorer(self, items: Array) -> Callable[[Array], Tensor]:
         """With a head for each user, one pass over the items' neighbourhoods serves many users."""
         plan = receptive_field(self.edges, items, self.config.layers)
-        first, h = plan.blocks[0], self(plan.inputs)[:, None]
-        size = max(FLOATS_PER_CHUNK // (first.num_destinations * self.width), 1)
-
-        def scores(who: Tensor) -> Tensor:
-            interests = (self.relations @ who.T).index_select(0, first.index("types", who.device))
-            weights = interests.unflatten(0, (-1, self.config.neighbours)).softmax(dim=1).flatten(0, 1)
-            return plan.pick((self._convolved(plan.blocks, h, weights) * who).sum(dim=2)).T
-
-        # The weights of a mean add up to 1, so a row and its neighbours' mean each bring half of the bias.
-        shared = torch.addmm(self.biases[0] / 2, h.squeeze(1), self.weights[0])[None]
-
-        def fused_scores(who: Tensor) -> Tensor:
-            interests = who @ self.relations.T
-            z = personal.own_plus_mean(first, shared, interests)
-            for index in range(1, len(plan.blocks)):
-                z = personal.own_plus_mean(plan.blocks[index], z.relu_(), interests)
-                z = functional.linear(z, self.weights[index].T, self.biases[index])
-            return plan.pick(torch.bmm(personal.tanh_in_place(z), who[:, :, None]).squeeze(2).T).T
-
-        score = fused_scores if personal.suits(h) else scores
+        h, size = (
+            self(plan.inputs),
+            max(FLOATS_PER_CHUNK // (plan.blocks[0].num_destinations * self.width), 1),
+        )
+        score = self._fused_scorer(plan, h) if fusing.suits(h, self.width) else partial(self._scores, plan, h)
         # Pieces that wait to be joined would lie between the freed states, and keep those from being reused.
         return lambda users: stacked(map(score, self(users).split(size)), len(users))
 
-    def _convolved(self, blocks: Sequence[ops.Block], h: Tensor, weights: Tensor) -> Tensor:
-        for index, block in enumerate(blocks):
+    def _scores(self, plan: ops.Plan, h: Tensor, who: Tensor) -> Tensor:
+        interests = (self.relations @ who.T).index_select(0, plan.blocks[0].index("types", who.device))
+        weights = interests.unflatten(0, (-1, self.config.neighbours)).softmax(dim=1).flatten(0, 1)
+        h = h[:, None]
+        for index, block in enumerate(plan.blocks):
             h = h @ self.weights[index]  # before the sum, while all users may still share one row
             h = ops.neighbour_sum(block, h, weights[: block.num_edges]) + (
                 h[: block.num_destinations] + self.biases[index]
             )
-            h = h.relu_() if index + 1 < len(blocks) else h.tanh_()
-        return h
+            h = h.relu_() if index + 1 < len(plan.blocks) else h.tanh_()
+        return plan.pick((h * who).sum(dim=2)).T
 
-
-@lru_cache(8)
-def _tree_blocks(roots: int, fanout: int, depth: int) -> tuple[ops.Block, ...]:
-    def block(parents: int) -> ops.Block:
-        children = np.arange(parents * fanout)
-        return ops.Block(
-            np.arange(parents + 1) * fanout, roots + children, 0 * children, roots + len(children), 1
+    def _fused_scorer(self, plan: ops.Plan, h: Tensor) -> Callable[[Tensor], Tensor]:
+        # The weights of a mean add up to 1, so a row and its neighbours' mean each bring half of the bias.
+        first, shared = personal.merged_by_type(
+            plan.blocks[0], torch.addmm(self.biases[0] / 2, h, self.weights[0])
         )
 
-    return tuple(block(roots * sum(fanout**k for k in range(levels))) for levels in range(depth, 0, -1))
+        def scores(who: Tensor) -> Tensor:
+            interests = self.relations @ who.T
+            z = personal.own_plus_mean(first, shared[:, None], interests)
+            for index in range(1, len(plan.blocks)):
+                z = personal.own_plus_mean(plan.blocks[index], z.relu_(), interests)
+                z = functional.linear(z, self.weights[index].T, self.biases[index])
+            return plan.pick(personal.tanh_dots(z, who)).T
+
+        return scores
 
 
 def _drawn_neighbours(graph: Graph, interactions: Relation, count: int) -> ops.Block:

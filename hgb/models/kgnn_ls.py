@@ -26,18 +26,20 @@ class SmoothHead(kgcn.PairHead):
         """The epoch's pairs are the known labels: 1 for an interaction, and 0 for a drawn item."""
         total = self.graph.total_nodes
         keys, firsts = np.unique(epoch.queries @ np.array([total, 1]), return_index=True)
+        known, is_item = epoch.targets[firsts], np.isin(np.arange(total), self.items)
         for batch in batches:
             step, trees = self.pair_step(batch)
-            users, held_out = batch.queries[trees.pairs].T
-            wanted = users * total + trees.nodes
+            users, held_out = batch.queries.T
+            # Only items have labels, and few of a tree's nodes are items.
+            asked = np.flatnonzero(is_item[trees.nodes] & (trees.nodes != held_out[trees.pairs]))
+            wanted = users[trees.pairs[asked]] * total + trees.nodes[asked]
             found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-            is_known = (keys[found] == wanted) & (trees.nodes != held_out)
-            guessed = propagated(
-                trees, np.where(is_known, epoch.targets[firsts[found]], UNLABELLED), is_known
-            )
-            truth = torch.tensor(batch.targets).to(guessed)
+            labels = np.full(len(trees.nodes), UNLABELLED)
+            labels[asked] = np.where(keys[found] == wanted, known[found], UNLABELLED)
+            guessed = propagated(trees, labels)
+            truth = ops.to_device(batch.targets, guessed.device, guessed.dtype)
             roughness = functional.binary_cross_entropy(guessed.clamp(MARGIN, 1 - MARGIN), truth)
-            yield step._replace(loss=step.loss + self.config.smoothness * roughness)
+            yield step._replace(loss=step.loss.add(roughness, alpha=self.config.smoothness))
 
 
 class KGNNLS(kgcn.KGCN):
@@ -51,11 +53,13 @@ class KGNNLS(kgcn.KGCN):
     task_heads = {"recommendation": SmoothHead}
 
 
-def propagated(trees: kgcn.Trees, labels: Array, is_known: Array) -> Tensor:
-    """The label that reaches each root. Known labels stay as they are."""
-    values = torch.tensor(labels).to(trees.weights)
-    clamped = torch.tensor(is_known, device=values.device)
-    for block in trees.blocks:
-        means = ops.neighbour_sum(block, values[:, None, None], trees.weights[: block.num_edges]).flatten()
-        values = torch.where(clamped[: len(means)], values[: len(means)], means)
-    return values
+def propagated(trees: kgcn.Trees, labels: Array) -> Tensor:
+    """The label that reaches each root. Known labels stay as they are, but a root's own is held out."""
+    weights, roots = trees.weights, trees.parents[-1]
+    values = ops.to_device(labels, weights.device, weights.dtype)
+    means = (weights * values[roots:].view_as(weights)).sum(dim=1)
+    for count in trees.parents[1:]:
+        is_known = ops.to_device(labels[: len(means)] != UNLABELLED, means.device)
+        values = torch.where(is_known, values[: len(means)], means)
+        means = (weights[:count] * values[roots:].view(count, -1)).sum(dim=1)
+    return means

@@ -39,14 +39,20 @@ def balanced_pairs(
 ) -> Array:
     """[2, about `count`]: different nodes within `window` steps on a walk, grouped by their two types.
 
-    Each pair of types that occurs gets an equal share, drawn uniformly, or all that it has.
+    Each pair of types that occurs gets an equal share, drawn uniformly, or all that it has. If there are more
+    such pairs than `count`, a uniform sample of them gets one each.
     """
-    pairs = np.stack([walks[:, places].ravel() for places in places_within(window, walks.shape[1])])
-    different = np.flatnonzero(pairs[0] != pairs[1])
-    kinds = (node_types[pairs[0]] * (node_types.max() + 1) + node_types[pairs[1]])[different]
-    groups = [different[kinds == kind] for kind in np.flatnonzero(np.bincount(kinds))]
-    drawn = [random.permutation(group)[: math.ceil(count / len(groups))] for group in groups]
-    return pairs[:, np.concatenate([different[:0], *drawn])]
+    (first, second), width = places_within(window, walks.shape[1]), int(node_types.max()) + 1
+    types = node_types[walks].astype(np.min_scalar_type(width**2))  # small integers sort in linear time
+    is_pair = walks[:, first] != walks[:, second]
+    kinds = np.where(is_pair, types[:, first] * width + types[:, second], width**2).ravel()
+    order, sizes = np.argsort(kinds, kind="stable"), np.bincount(kinds)[: width**2]
+    generator = np.random.default_rng(random.randint(2**31))  # whose `choice` does not shuffle a whole group
+    groups = np.sort(generator.permutation(np.flatnonzero(sizes))[:count])
+    starts, share = np.cumsum(sizes) - sizes, math.ceil(count / max(len(groups), 1))
+    drawn = [starts[at] + generator.choice(sizes[at], min(share, sizes[at]), replace=False) for at in groups]
+    rows, columns = np.divmod(order[np.concatenate([order[:0], *drawn])], len(first))
+    return np.stack([walks[rows, first[columns]], walks[rows, second[columns]]])
 
 
 def most_visited_bytes(graph: Graph, wanted: dict[str, int]) -> tuple[int, int]:

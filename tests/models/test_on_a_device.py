@@ -24,7 +24,6 @@ TO_DO = {
     # Each is being rewritten.
     "hetsann",
     #
-    *("kgat", "kgcn", "kgnn_ls"),
     #
     "sehgnn",
 }

@@ -98,7 +98,7 @@ def neighbours_for(model, user, node):
 
 @pytest.mark.parametrize("layers", [1, 2])
 @torch.no_grad()
-@pytest.mark.parametrize("width", [6, 32])  # the fused back end has kernels for multiples of 16
+@pytest.mark.parametrize("width", [6, 32])  # the fused back end has kernels for multiples of 8
 def test_kgcn_scores_pairs_and_all_items_by_its_equations(problem, layers, width, backend):
     head = head_of("kgcn", problem, layers=layers, neighbours=3, hidden=width)
     model = head.encoder
@@ -113,8 +113,8 @@ def test_kgcn_scores_pairs_and_all_items_by_its_equations(problem, layers, width
     users = np.array([4, 0, 6])
     expected = torch.tensor([[model.embeddings[u] @ state(u, i, layers) for i in head.items] for u in users])
     torch.testing.assert_close(head.item_scorer()(users), expected)
-    pairs = np.repeat(users, len(head.items)), np.tile(head.items, 3)
-    torch.testing.assert_close(model._pair_scores(*pairs)[0], expected.flatten())
+    who, states, _ = model._pair_states(np.repeat(users, len(head.items)), np.tile(head.items, 3))
+    torch.testing.assert_close((states * who).sum(1), expected.flatten())
 
 
 def test_kgcn_draws_neighbours_from_the_knowledge_graph_alone(problem):

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from hgb import HGBError, ops
-from hgb.ops import personal, precision, products
+from hgb.ops import precision, products
 from hgb.ops.backends import choose_backend
 from hgb.ops.precision import use_precision
 
@@ -208,12 +208,6 @@ def test_elu_is_exact_to_the_precision_of_its_type(backend, dtype):
         ops.elu_dropout(x, 0.5, training=False), functional.elu(x), atol=0, rtol=8 * torch.finfo(dtype).eps
     )
     assert ops.elu_dropout(torch.full((100,), torch.nan, dtype=dtype), 0.5, training=False).isnan().all()
-
-
-def test_the_fused_tanh_keeps_its_precision_near_zero():
-    x = torch.logspace(-20, 3, 5000) * torch.tensor([[1], [-1]])
-    torch.testing.assert_close(personal.tanh_in_place(x.clone()), x.tanh(), atol=0, rtol=1e-6)
-    assert personal.tanh_in_place(torch.full((100,), torch.nan)).isnan().all()
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,12 @@ def test_a_rare_pair_of_types_gets_as_many_pairs_as_a_common_one_from_as_many_no
     assert (centres // 3 == contexts // 3).all()
 
 
+def test_many_types_give_no_more_pairs_than_were_asked_for():
+    walks, types = np.random.RandomState(0).randint(300, size=(500, 4)), np.arange(300)
+    centres, contexts = balanced_pairs(walks, 1, types, 50, np.random.RandomState(0))
+    assert len(set(zip(centres, contexts, strict=True))) == len(centres) == 50
+
+
 @pytest.mark.parametrize(
     ("walk", "expected"), [([0, 0, 0], []), ([0, 0, 1, 2], [(0, 1), (1, 0), (1, 2), (2, 1)])]
 )

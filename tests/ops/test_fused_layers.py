@@ -1,0 +1,104 @@
+"""The kernels for whole layers and losses, against their forms in plain PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from torch import nn
+from torch.nn import functional
+
+from hgb import ops
+from hgb.ops import personal
+from hgb.ops.backends import use_backend
+from hgb.ops.bi_interaction import bi_interaction
+from hgb.ops.lstm import first_output, mean_output
+from hgb.ops.multiplex import Weights, multiplex_rows
+from hgb.ops.skip_gram import skip_gram_loss
+from hgb.ops.translation import translation_loss
+
+
+@pytest.fixture(params=[1, 3], autouse=True)
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(before)
+
+
+def drawn(*shapes):
+    return [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
+
+
+def below(limit, *shape):
+    return torch.randint(limit, shape).numpy()
+
+
+def assert_agree(compute, inputs, reference=None):
+    found = []
+    for name, function in [("fused", compute), ("torch", reference or compute)]:
+        with use_backend(name):
+            out = function()
+        weights = torch.randn(out.shape, generator=torch.Generator().manual_seed(1))
+        whole = torch.autograd.grad(out.sum(), inputs, retain_graph=True)
+        found.append([out, *whole, *torch.autograd.grad((out * weights).sum(), inputs)])
+    torch.testing.assert_close(*found, atol=2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("length", "count"), [(1, 5), (4, 70), (3, 0)])
+def test_the_lstm_agrees_with_torchs(length, count):
+    lstm, (x,), members = nn.LSTM(12, 32, bidirectional=True), drawn((9, 12)), below(9, length, count)
+    assert_agree(lambda: mean_output(lstm, 10 * x, members), [x, *lstm.parameters()])
+
+
+def test_the_first_output_agrees():
+    (gates,) = drawn((9, 3 * 32))
+    assert_agree(lambda: first_output(10 * gates), [gates])
+
+
+@pytest.mark.parametrize("rows", [0, 3, 64, 141])
+def test_the_bi_interaction_agrees(rows):
+    inputs = drawn((rows, 40), (rows, 40), (2, 40, 24), (2, 24))
+    assert_agree(lambda: bi_interaction(*inputs, 0.2), inputs)
+
+
+def test_the_translation_loss_agrees():
+    types = np.repeat(np.arange(6), [1, 0, 16, 39, 2, 0])
+    inputs = drawn((3 * len(types), 32), (6, 32, 16), (6, 16))
+    assert_agree(lambda: translation_loss(*inputs, types, 0.1), inputs)
+
+
+@pytest.mark.parametrize("width", [24, 5])  # in lanes, and not
+def test_the_skip_gram_loss_counts_each_pair_as_often_as_it_is_told(width):
+    centres, contexts = drawn((7, width), (11, width))
+    rows, others, counts = below(6, 5, 4), below(10, 5, 4, 7), below(7, 4, 7) - 3
+
+    def pair_by_pair():
+        scores, times = (centres @ contexts.T)[rows[:, :, None], others], torch.tensor(counts).expand(5, 4, 7)
+        losses = -times.abs() * functional.logsigmoid(torch.where(times > 0, scores, -scores))
+        return losses.sum() / times[times > 0].sum()
+
+    assert_agree(
+        lambda: skip_gram_loss(centres, contexts, rows, others, counts), [centres, contexts], pair_by_pair
+    )
+
+
+def test_the_multiplex_rows_agree():
+    weights = Weights(*drawn((150, 24), (450, 7), (3, 7, 11), (3, 11), (3, 7, 24)))
+    entries = torch.randint(1, 4, (450, 450)) * (torch.rand(450, 450) < 0.005)
+    block, nodes = ops.Block.from_matrix(sparse.csr_array(entries.numpy())), below(150, 70)
+    assert_agree(lambda: multiplex_rows(block, weights, nodes, [50, 0, 20]), weights)
+
+
+def test_the_means_of_trees_agree():
+    inputs, trees = (
+        drawn((13, 24), (5, 24)),
+        (below(13, 2), below(13, 2 + 8 * 3), below(2, 8), below(5, 8, 3)),
+    )
+    assert_agree(lambda: torch.cat([x.flatten() for x in personal.tree_means(*inputs, *trees)]), inputs)
+
+
+def test_the_fused_tanh_keeps_its_precision_near_zero():
+    x = torch.cat([torch.logspace(-20, 3, 5000), -torch.linspace(0, 10, 5000), torch.tensor([torch.nan])])
+    found = personal.tanh_dots(x[:, None, None].expand(-1, 1, 16), torch.eye(1, 16))
+    torch.testing.assert_close(found[:, 0], x.tanh(), atol=0, rtol=1e-6, equal_nan=True)
