@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
 from hgb.walks.random_walks import random_edges
@@ -35,6 +34,8 @@ def draw_negatives(
     `adjacency` is `graph.undirected()`, which a caller with many relations makes once. `linked` is the
     part of it whose pairs are no negatives, and by default all of it.
     """
+    from hgb.tasks.pools import Pools  # numba is slow to import
+
     adjacency = graph.undirected() if adjacency is None else adjacency
     first_tail, tail_count = graph.offsets[relation.tail], graph.num_nodes[relation.tail]
     distinct, counts = np.unique(heads, return_counts=True)
@@ -46,14 +47,10 @@ def draw_negatives(
         itself = (np.ones(len(distinct), bool), (np.arange(len(distinct)), distinct))
         barred = barred + sparse.csr_array(itself, shape=barred.shape)
 
-    drawn = []
-    for rows in chunks(np.minimum(first_hop @ np.diff(second_hop.indptr).astype(np.int64), tail_count)):
-        pools = ((first_hop[rows] @ second_hop) > barred[rows]).sorted_indices()
-        sizes = np.diff(pools.indptr)
-        row = np.repeat(np.arange(len(sizes)), counts[rows] * (sizes > 0))
-        drawn.append(np.stack([distinct[rows][row], stored_columns(pools, row, random)]))
-    pairs = np.concatenate(drawn, axis=1)
-    lacking = ~np.isin(distinct, pairs[0]) & (np.diff(barred.indptr) < tail_count)
+    pools = Pools(first_hop, second_hop, barred)
+    row = np.repeat(np.arange(len(counts)), counts * (pools.sizes > 0))
+    pairs = np.stack([distinct[row], pools.columns(row, _below(pools.sizes[row], random))])
+    lacking = (pools.sizes == 0) & (np.diff(barred.indptr) < tail_count)
     row = np.repeat(np.arange(len(counts)), counts * lacking)
     tails = free_columns(barred.sorted_indices(), row, random)
     if pairs.size + len(row) == 0:
@@ -64,7 +61,7 @@ def draw_negatives(
 
 
 def _below(limits: Array, random: np.random.RandomState) -> Array:
-    # One number per draw, whatever its limit, so that the chunk size cannot change the result.
+    # One number per draw, whatever its limit, which is part of every fingerprint with drawn negatives.
     return (random.random_sample(len(limits)) * limits).astype(np.int64)
 
 

@@ -46,11 +46,23 @@ def test_tails_are_uniform_over_the_two_hop_pool_or_else_over_all_free_tails(see
     assert np.allclose(counts / 2000, pool / np.maximum(pool.sum(1, keepdims=True), 1), atol=0.05)
 
 
-def test_the_chunk_size_changes_nothing(monkeypatch):
-    graph, heads = random_graph(0, [BUYS, KNOWS]), np.tile(np.arange(12), 3)
-    whole = draw(graph, BUYS, heads).pairs
-    monkeypatch.setattr("hgb.core.chunks.ENTRIES_PER_CHUNK", 5)
-    assert np.array_equal(draw(graph, BUYS, heads).pairs, whole)
+@pytest.mark.parametrize("users", [30, 700, 70_000])
+def test_each_draw_picks_its_rank_in_the_sorted_pool(users):
+    """Fingerprints and stored results depend on these very draws."""
+    random, lives = np.random.RandomState(0), Relation("user", "lives", "item")
+    edges = {
+        KNOWS: random.randint(users, size=(2, users)),
+        BUYS: np.stack([random.randint(users, size=users), (20 * random.rand(users) ** 3).astype(int)]),
+        lives: np.stack([np.arange(users // 2), 20 + random.randint(3, size=users // 2)]),
+    }
+    graph, heads = graph_of(users, 23, edges), np.sort(random.randint(users, size=60).repeat(3))
+    linked, shares, expected = graph.undirected(), np.random.RandomState(0), []
+    for head in heads:
+        near = linked[[23 + head]]
+        pool = np.setdiff1d((near @ linked).indices, [*near.indices, *range(23), 23 + head]) - 23
+        expected += [[head, pool[int(shares.random_sample() * len(pool))]]] if len(pool) else []
+    pairs, uniform = draw(graph, KNOWS, heads)
+    assert pairs.T[: len(heads) - uniform].tolist() == expected
 
 
 @pytest.mark.parametrize("seed", range(5))
