@@ -12,6 +12,8 @@ from hgb.nn import merged_edges, symmetrically_normalised
 from hgb.nn.memory import INDEX, TRAINED_EDGE, reserve
 from hgb.tasks import NodeClassification, NodeTask, Problem
 
+COLUMNS_AT_ONCE = 16  # so that more classes take more rounds, and no more of the cache
+
 
 class LabelPropagationConfig(Training):
     steps: int = Field(50, ge=1, le=10_000, description="rounds of propagation")
@@ -36,19 +38,23 @@ class LabelPropagation(FixedRows):
         assert isinstance(task, NodeTask)
         nodes, labels = train.queries + problem.graph.offsets[task.target], task.label_matrix(train.targets)
         edges = symmetrically_normalised(merged_edges(problem.graph))
-        # In float64: the start, the spread, its sum over neighbours and the next spread.
-        columns = 4 * 8 * edges.num_sources * (labels.shape[1] + 1)
+        # In float64: all columns, and for a few the start, the spread, its neighbours' sum and the next one.
+        width = labels.shape[1] + 1
+        columns = 8 * edges.num_sources * (width + 4 * min(width, COLUMNS_AT_ONCE))
         reserve(passing=columns + (INDEX + TRAINED_EDGE) * edges.num_edges, advice="Take a smaller graph")
         # The last column spreads a 1 from every labelled node, which turns the other columns into shares.
-        start = torch.zeros(problem.graph.total_nodes, labels.shape[1] + 1, dtype=torch.float64)
-        start[nodes] = torch.tensor(np.column_stack([labels, np.ones(len(labels))]))
-        spread = start
-        for _ in range(config.steps):
-            spread = torch.lerp(start, ops.propagate(edges, spread), config.alpha)
-        votes, total = spread[:, :-1], spread[:, -1:]
+        found = torch.zeros(problem.graph.total_nodes, width, dtype=torch.float64)
+        found[nodes] = torch.tensor(np.column_stack([labels, np.ones(len(labels))]))
+        for some in found.split(COLUMNS_AT_ONCE, dim=1):
+            spread = start = some.contiguous()
+            for _ in range(config.steps):
+                spread = torch.lerp(start, ops.propagate(edges, spread), config.alpha)
+            some.copy_(spread)
+        votes, total = found[:, :-1], found[:, -1:]
         if isinstance(task, NodeClassification) and not task.multi_label:
             # Hubs spread every label everywhere, and the commonest class would then win at every node.
-            votes = functional.normalize(votes, p=1, dim=0)
+            functional.normalize(votes, p=1, dim=0, out=votes)
             total = votes.sum(dim=1, keepdim=True)
-        means = torch.where(total > 0, votes / total, torch.tensor(labels.mean(axis=0)))
-        super().__init__(means - 0.5 if isinstance(task, NodeClassification) else means)
+        votes /= total
+        votes[total[:, 0] == 0] = torch.tensor(labels.mean(axis=0)).to(votes)
+        super().__init__(votes.sub_(0.5) if isinstance(task, NodeClassification) else votes)
