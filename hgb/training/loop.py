@@ -18,6 +18,7 @@ from hgb.core.errors import HGBError
 from hgb.nn import Phase, Recipe, Step
 from hgb.training.choices import Choices
 from hgb.training.lazy_rows import stop_lazy_updates, update_lazily
+from hgb.training.memory import release_free_memory
 from hgb.training.ortho import Orthogonaliser
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ class EarlyStopping:
         self.to_beat = np.where(gained, np.subtract(costs, self.least_gain), self.to_beat)
         self.misses = 0 if gained.any() else self.misses + 1
         if lowest.all():
-            self.weights = {name: value.clone() for name, value in self.module.state_dict().items()}
+            kept = self.weights or {}
+            self.weights = {name: _copied(x, kept.get(name)) for name, x in self.module.state_dict().items()}
         return bool(lowest.all())
 
     @property
@@ -64,6 +66,13 @@ class EarlyStopping:
             )
         # Not strictly, since PyG's layers also list the weight that Ortho-GConv computes.
         self.module.load_state_dict(self.weights, strict=False)
+
+
+def _copied(value: Tensor, earlier: Tensor | None) -> Tensor:
+    """Into the earlier copy where that fits, since a new one would split the heap's free blocks again."""
+    if earlier is None or (earlier.shape, earlier.dtype) != (value.shape, value.dtype):
+        return value.clone()
+    return earlier.copy_(value)
 
 
 @dataclass
@@ -159,6 +168,8 @@ def train(
                 if not config.validate_every:
                     validate()
                 history.epoch_seconds.append(time.perf_counter() - started)
+            if history.epochs == 1:
+                release_free_memory()  # what lasts has been made, and has left gaps too small to use
             mean = model._passengers[0] / (state.steps - first_step)
             history.curves.train.add(state.steps, {"loss": mean.item()})
             if isinstance(scheduler, ReduceLROnPlateau):

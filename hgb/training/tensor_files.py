@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from torch import Tensor
 
 from hgb.core.checksums import CHECKSUM, is_intact, with_checksum
 from hgb.core.errors import FileFormatError, refuse_later_format
-from hgb.core.writing import write_whole
+from hgb.core.writing import writing_whole
 
 KEY, TENSORS = "hgb", "tensors_sha256"
 
@@ -24,10 +26,29 @@ class DamagedError(FileFormatError):
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
     """The header must have a `format_version` of 2 or more, since version 1 had no checksums."""
-    # Copies, because safetensors refuses tensors that share memory, as tied weights do.
-    copies = {name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()}
-    document = with_checksum({**header, TENSORS: _checksum(copies)})
-    write_whole(path, save(copies, {KEY: json.dumps(document)}))
+    # safetensors' own writer would hold up to three copies of the tensors, and refuses tied weights.
+    document = with_checksum({**header, TENSORS: _checksum(tensors)})
+    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))  # so all are aligned
+    index: dict[str, Any] = {"__metadata__": {KEY: json.dumps(document)}}
+    for name, span in zip(
+        names, pairwise(accumulate((tensors[n].nbytes for n in names), initial=0)), strict=True
+    ):
+        index[name] = {
+            "dtype": _type_name(tensors[name].dtype),
+            "shape": tensors[name].shape,
+            "data_offsets": span,
+        }
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with writing_whole(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(raw_bytes(tensors[name]))
+
+
+@cache
+def _type_name(dtype: torch.dtype) -> str:
+    return json.loads(save({"x": torch.zeros(1, dtype=dtype)})[8 : -dtype.itemsize])["x"]["dtype"]
 
 
 def read_header(path: Path, latest: int) -> dict[str, Any]:
