@@ -1,7 +1,9 @@
 """SeHGNN (Yang et al., AAAI 2023): mean features and labels along every meta-path, fused by attention."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,24 +11,27 @@ import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
+from torch.autograd.function import Function, once_differentiable
+from torch.utils.checkpoint import checkpoint
 
 from hgb import ops
-from hgb.core.chunks import ENTRIES_PER_CHUNK
 from hgb.core.config import Listed, Training
-from hgb.core.graph import Array, Features, Graph
+from hgb.core.graph import Array, Graph
+from hgb.models._channels import Channel, Rows, Source
 from hgb.models._settings import DROPOUTS, Dropout, Hidden, SkipTypes, skipped_types
 from hgb.nn import Encoder, FeatureMatrix, Transform, run_random, traced, uniform, xavier_uniform
 from hgb.nn.init import RELU_GAIN
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE, reserve
+from hgb.nn.trace import is_tracing
 from hgb.tasks import NodeRegression, NodeTask, Problem
 from hgb.walks.metapaths import MetaPath, choose_metapaths
-from hgb.walks.propagation import all_paths, by_type_pair, mean_steps, others_labels
+from hgb.walks.propagation import all_paths, by_type_pair, mean_steps, others_labels, others_labels_bytes
 from hgb.walks.relations import two_way
 
-SPARSE_SLOWDOWN = 8  # a sparse product's cost per entry, against a dense one's
-MOST_PRECOMPUTED = 2**24  # entries per channel
-NODES_PER_PASS = 2048
+NODES_PER_PASS = 1024
 REFERENCE_NODES = 512
+ENTRIES_PER_GROUP, MOST_GROUPS = 2**20, 12
+ROWS, CHANNELS = 0, 1  # a state's axes
 
 
 class SeHGNNConfig(Training):
@@ -48,54 +53,20 @@ class SeHGNNConfig(Training):
     residual_blocks: bool = Field(False, description="residual task layers, and LayerNorm on the logits")
 
 
-def _widest(steps: Sequence[sparse.csr_array], count: int) -> int:
-    return max([count, *(step.shape[0] for step in steps)])
+class _PReLU(Function):
+    """PReLU with one slope, from vectorised operations. torch's own is ten times slower on CPU."""
 
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slope: Tensor) -> Tensor:
+        ctx.save_for_backward(x, slope)
+        return x.relu().lerp_(x, slope)
 
-def _is_precomputed(steps: Sequence[sparse.csr_array], features: Features, rows_per_step: int) -> bool:
-    """The means are taken once if they are small, and else after the weight, at every step."""
-    if features is None:
-        return False
-    (count, width), entries = features.shape, sum(step.nnz for step in steps) + features.size
-    is_cheaper = rows_per_step * width <= SPARSE_SLOWDOWN * entries
-    return is_cheaper and _widest(steps, count) * width <= MOST_PRECOMPUTED
-
-
-def _channel_bytes(steps: Sequence[sparse.csr_array], features: Features, rows_per_step: int) -> int:
-    """What a `Channel` holds."""
-    if features is not None and _is_precomputed(steps, features, rows_per_step):
-        return FLOAT * (steps[0] if steps else features).shape[0] * features.shape[1]
-    given = 0 if features is None else features.size
-    edge = STORED_EDGE + TRAINED_EDGE
-    return edge * sum(step.nnz for step in steps) + given * (edge if sparse.issparse(features) else FLOAT)
-
-
-class Channel(nn.Module):
-    """The mean of some features along a meta-path, times a weight."""
-
-    means: Tensor | None
-
-    def __init__(
-        self, steps: Sequence[sparse.csr_array], features: Features, count: int, rows_per_step: int
-    ) -> None:
-        super().__init__()
-        self.width = count if features is None else features.shape[1]
-        means = None
-        if features is not None and _is_precomputed(steps, features, rows_per_step):
-            dense = features.toarray() if isinstance(features, sparse.csr_array) else features
-            means = torch.tensor(reduce(lambda x, step: step @ x, reversed(steps), dense))
-        else:
-            self.features = FeatureMatrix(features, count)
-            self.steps = [ops.Block.from_matrix(step) for step in steps]
-        self.register_buffer("means", means, persistent=False)
-
-    def forward(self, nodes: Array, weight: Tensor) -> Tensor:
-        if self.means is not None:
-            return ops.matmul(ops.take_rows(self.means, nodes), weight)
-        x = self.features(weight)
-        for step in reversed(self.steps[1:]):
-            x = ops.propagate(step, x)
-        return ops.propagate(self.steps[0].into(nodes), x) if self.steps else ops.take_rows(x, nodes)
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, slope = ctx.saved_tensors
+        slope_grad = x.clamp(max=0).mul_(grad).sum().reshape(1)
+        return torch.ops.aten.threshold_backward(grad, x, 0).lerp_(grad, slope), slope_grad
 
 
 class ChannelLayer(nn.Module):
@@ -105,8 +76,29 @@ class ChannelLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels, width))
         self.norm, self.activation = nn.LayerNorm([channels, width]), nn.PReLU()
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.activation(self.norm(ops.head_matmul(x, self.weight) + self.bias))
+    def groups(self, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """The weight and the bias of each group of channels."""
+        return zip(_cut(self.weight, count, 0), _cut(self.bias, count, 0), strict=True)
+
+    def activated(self, x: Tensor) -> Tensor:
+        return _PReLU.apply(self.norm(x), self.activation.weight)
+
+
+def _cut(x: Tensor, count: int, axis: int) -> list[Tensor]:
+    """As `tensor_split`, whose backward pass would fill a whole tensor for each part."""
+    size, larger = divmod(x.shape[axis], count)
+    return list(x.split([size + (part < larger) for part in range(count)], axis))
+
+
+def _regrouped(groups: list[Tensor], axis: int) -> list[Tensor]:
+    """The same state `[rows, channels, width]` in as many groups, now cut along `axis` and not the other."""
+    tiles = [_cut(each, len(groups), axis) for each in groups]
+    return [torch.cat(each, 1 - axis) for each in zip(*tiles, strict=True)]
+
+
+def _recomputed(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Keep only `x` for the backward pass, which calls the function again."""
+    return checkpoint(function, x, use_reentrant=False) if x.requires_grad else function(x)
 
 
 class ChannelAttention(nn.Module):
@@ -117,8 +109,13 @@ class ChannelAttention(nn.Module):
         self.gain = nn.Parameter(torch.zeros(1))
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = self.query(x) @ self.key(x).mT * self.query.out_features**-0.5
-        return torch.baddbmm(x, self.gain * scores.softmax(dim=2), self.value(x))
+        both = ops.matmul(x.flatten(0, 1), torch.cat([self.query.weight, self.key.weight]).T)
+        queries, keys = both.unflatten(0, x.shape[:2]).chunk(2, dim=2)
+        scores = (queries + self.query.bias) @ keys.mT * self.query.out_features**-0.5
+        # The weights add up to 1, so the value map can follow the sum. As the last product, it is not
+        # computed again for the backward pass.
+        mixed, bias = (self.gain * scores.softmax(dim=2)) @ x, self.gain * self.value.bias
+        return (mixed @ self.value.weight.T).add_(x).add_(bias)
 
 
 class ReferenceNorm(nn.Module):
@@ -134,6 +131,24 @@ class ReferenceNorm(nn.Module):
             return x
         variance, mean = torch.var_mean(rows, dim=0, correction=0)
         return (x - mean) * (variance + 1e-5).rsqrt()
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """A plan. Training takes the `wanted` rows at once. Predicting adds the reference, and goes in parts."""
+
+    wanted: Rows
+    reference: Array
+    most_rows: int
+
+    @cached_property
+    def with_reference(self) -> tuple[list[Rows], Array]:
+        """The distinct nodes in parts, and the places there of the reference and then of the wanted."""
+        nodes, places = np.unique(np.concatenate([self.reference, self.wanted.nodes]), return_inverse=True)
+        return [
+            Rows(part, self.wanted.places)
+            for part in np.array_split(nodes, ceil(len(nodes) / self.most_rows))
+        ], places
 
 
 class SeHGNN(Encoder):
@@ -182,7 +197,6 @@ class SeHGNN(Encoder):
             task.output_width(width),
             graph.offsets[task.target],
         )
-        steps, rows = mean_steps(graph), min(config.batch_size or len(train), len(train))
 
         paths = [(), *all_paths(graph, task.target, config.hops)]
         self.types_read = ends = [path[-1].tail if path else task.target for path in paths]
@@ -215,67 +229,135 @@ class SeHGNN(Encoder):
             last = nn.LayerNorm(self.width, elementwise_affine=False) if config.residual_blocks else norm
             self.out = nn.Sequential(_linear(width, self.width, bias=config.residual_blocks), last)
 
+        self._add_channels(problem, graph, paths, label_paths, labels)
+
+    def _add_channels(
+        self,
+        problem: Problem,
+        graph: Graph,
+        paths: list[MetaPath],
+        label_paths: list[MetaPath],
+        labels: Array,
+    ) -> None:
+        steps, train, targets = mean_steps(graph), problem.train, graph.num_nodes[self.types_read[0]]
+        batch, labelled = train.queries[: self.config.batch_size or None], (train + problem.valid).queries
         sources = [
-            ([steps[r] for r in path], graph.features[end]) for path, end in zip(paths, ends, strict=True)
+            Source(
+                [steps[r] for r in path],
+                graph.features[end],
+                graph.num_nodes[end],
+                len(batch),
+                self.config.hidden,
+            )
+            for path, end in zip(paths, self.types_read, strict=True)
         ]
-        targets = graph.num_nodes[task.target]
-        asked = max(len(problem.valid), targets - len(train) - len(problem.valid))  # validation, or the rest
-        self._pass_rows = min(asked, NODES_PER_PASS) + len(self.reference)
-        self._widest_rows = max(
-            (
-                _widest(chain, graph.num_nodes[end])
-                for (chain, given), end in zip(sources, ends, strict=True)
-                if not _is_precomputed(chain, given, rows)
-            ),
-            default=0,
-        )
+        ends = {end for end, each in zip(self.types_read, sources, strict=True) if each.place is None}
+        self._places = np.full(targets, -1)
+        self._places[labelled] = np.arange(len(labelled))
+        self._widest_rows = max(each.widest_rows() for each in sources)
+        # Each pass repeats the steps after the weights, so a larger graph gets larger passes and not more.
+        self._most_rows = max(NODES_PER_PASS, self._widest_rows // len(self.table_of))
+        asked = max(len(problem.valid), targets - len(labelled))  # validation, or the rest
+        self._pass_rows = min(asked + len(self.reference), self._most_rows)
+
+        edge, read = STORED_EDGE + TRAINED_EDGE, [graph.features[end] for end in ends]
+        longest = max(map(len, label_paths), default=0)
         reserve(
-            sum(_channel_bytes(*each, rows) for each in sources)
+            edge * sum(step.nnz for step in steps.values())
+            + sum(each.size * (edge if sparse.issparse(each) else FLOAT) for each in read if each is not None)
+            + sum(each.kept_bytes(len(labelled)) for each in sources)
             + FLOAT * targets * labels.shape[1] * len(label_paths),
-            3 * FLOAT * min(ENTRIES_PER_CHUNK, len(train) * graph.total_nodes),  # the labels' columns
-            step=SeHGNN.step_bytes(self, train.queries[:rows]),
+            max(others_labels_bytes(graph, longest, labels.shape[1]), *map(Source.passing_bytes, sources)),
+            step=SeHGNN.step_bytes(self, batch),
             advice="Lower hops, label_hops, hidden or batch_size",
         )
-        for (chain, given), end in zip(sources, ends, strict=True):
-            self.channels.append(Channel(chain, given, graph.num_nodes[end], rows))
+        blocks = {relation: ops.Block.from_matrix(step) for relation, step in steps.items()}
+        matrices = {end: FeatureMatrix(graph.features[end], graph.num_nodes[end]) for end in ends}
+        for each, path, end in zip(sources, paths, self.types_read, strict=True):
+            given = matrices[end] if each.place is None else each.means()
+            wide = each.means()[labelled] if each.is_wide else None
+            self.channels.append(Channel(given, [blocks[r] for r in path[: each.place]], wide))
         for path in label_paths:
-            means = others_labels([steps[r] for r in path], train.queries, labels)
-            self.channels.append(Channel([], means, len(means), rows))
+            self.channels.append(Channel(others_labels([steps[r] for r in path], train.queries, labels), []))
 
     def transforms(self) -> list[Transform]:
         return [Transform(layer) for layer in self.layers]
 
     def step_bytes(self, nodes: Array) -> int:
         channels, width = len(self.table_of), self.config.hidden
-        # A step keeps the inputs twice, three states for each layer and three for the attention, and two
-        # gradients pass. Predicting keeps only the inputs, while a layer's four states pass.
-        trained = len(nodes) * (channels * (13 * width + 3 * channels) + 4 * self.config.task_layers * width)
-        predicted = self._pass_rows * channels * (6 * width + 2 * channels)
+        # A step keeps the inputs and two states for each layer, and one more passes while it is regrouped.
+        # Predicting holds a layer's input, and its output in both groupings.
+        trained = len(nodes) * (channels * (6 * width + channels) + 4 * self.config.task_layers * width)
+        predicted = self._pass_rows * channels * (3 * width + channels)
         return FLOAT * (max(trained, predicted) + 2 * self._widest_rows * width)
 
-    def plan(self, nodes: Array) -> Array:
-        return nodes - self.first_node
+    def plan(self, nodes: Array) -> Passes:
+        return Passes(Rows(nodes - self.first_node, self._places), self.reference, self._most_rows)
 
-    def forward(self, plan: Array) -> Tensor:
+    def forward(self, plan: Passes) -> Tensor:
         if self.training:
-            return self._logits(plan)
-        parts, skip = np.array_split(plan, 1 + len(plan) // NODES_PER_PASS), len(self.reference)
-        return torch.cat([self._logits(np.concatenate([self.reference, part]))[skip:] for part in parts])
+            return self._logits(plan.wanted.nodes, self._joined(plan.wanted))
+        parts, places = plan.with_reference
+        h = ops.take_rows(torch.cat([self._joined(part) for part in parts]), places)
+        return self._logits(np.concatenate([self.reference, plan.wanted.nodes]), h)[len(self.reference) :]
 
-    def _logits(self, nodes: Array) -> Tensor:
-        def dropped(x: Tensor) -> Tensor:
-            return ops.dropout(x, self.config.dropout, self.training)
+    def _dropped(self, x: Tensor) -> Tensor:
+        return ops.dropout(x, self.config.dropout, self.training)
 
-        projected = [
-            each(nodes, self.tables[at]) for each, at in zip(self.channels, self.table_of, strict=True)
-        ]
-        x = inputs = ops.dropout(torch.stack(projected, dim=1), self.config.input_dropout, self.training)
-        for layer in self.layers:
-            x = dropped(layer(traced(nodes + self.first_node, x)))
-        h = self.join(traced(nodes + self.first_node, self.attention(x)).flatten(1))
-        h = dropped(self.activation(h if self.own is None else h + self.own(inputs[:, 0])))
+    def _joined(self, rows: Rows) -> Tensor:
+        """The channels, fused into `[rows, hidden]`. Up to here, no row depends on another.
+
+        A state is held in groups: of channels for the products, and of rows for what joins the channels.
+        Those stay in the cache, and the allocator can reuse their memory, which it cannot for whole states.
+        """
+        config, (first, second), channels = self.config, self.layers, np.arange(len(self.channels))
+        count = ceil(len(rows.nodes) * len(channels) * config.hidden / ENTRIES_PER_GROUP)
+        count = max(min(count, MOST_GROUPS, len(rows.nodes), len(channels)), 1)
+        members, h = [each.tolist() for each in np.array_split(channels, count)], self.join.bias
+
+        def shown(groups: list[Tensor]) -> list[Tensor]:
+            if is_tracing():
+                traced(rows.nodes + self.first_node, torch.cat(groups, dim=CHANNELS))
+            return groups
+
+        def attended(x: Tensor) -> Tensor:
+            return self.attention(self._dropped(second.activated(x)))
+
+        x, inputs = [], []
+        for group, (weight, bias) in zip(members, first.groups(count), strict=True):
+            tables = [self.tables[self.table_of[at]] for at in group]
+            is_linear = not (self.training and config.input_dropout) and not is_tracing() and 0 not in group
+            if is_linear and 2 * max(map(len, tables)) < len(rows.nodes):  # as the labels' tables are
+                x.append(self._projected(rows, group, map(torch.matmul, tables, weight)).add_(bias))
+            else:
+                inputs.append(
+                    ops.dropout(self._projected(rows, group, tables), config.input_dropout, self.training)
+                )
+                x.append(ops.head_matmul(inputs[-1], weight).add_(bias))
+        h = h if self.own is None else h + self.own(inputs[0][:, 0])
+        shown(inputs).clear()
+
+        x = _regrouped(x, ROWS)
+        x = [self._dropped(_recomputed(first.activated, each)) for each in x]
+        x = shown(_regrouped(x, CHANNELS))
+        x = [ops.head_matmul(each, w).add_(b) for each, (w, b) in zip(x, second.groups(count), strict=True)]
+        x = _regrouped(x, ROWS)
+        x = [_recomputed(attended, each) for each in x]
+        x = shown(_regrouped(x, CHANNELS))
+        weights = self.join.weight.split([len(group) * config.hidden for group in members], dim=1)
+        for each, weight in zip(x, weights, strict=True):
+            h = torch.addmm(h, each.flatten(1), weight.T)
+        return h
+
+    def _projected(self, rows: Rows, group: list[int], tables: Iterable[Tensor]) -> Tensor:
+        projected = [self.channels[at](rows, table) for at, table in zip(group, tables, strict=True)]
+        return torch.stack(projected, dim=CHANNELS)
+
+    def _logits(self, nodes: Array, h: Tensor) -> Tensor:
+        h = self._dropped(self.activation(h))
         for block in self.blocks:
-            h = h + dropped(block(h)) if self.config.residual_blocks else dropped(block(h))
+            change = self._dropped(block(h))
+            h = h + change if self.config.residual_blocks else change
         return self.out(traced(nodes + self.first_node, h))
 
 

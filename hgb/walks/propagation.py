@@ -2,17 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
-from hgb.core.chunks import chunks
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
+from hgb.walks.diagonal import product_diagonal
 from hgb.walks.metapaths import MetaPath
 from hgb.walks.relations import Edited, adjacency, schema_edges
 
 MOST_PATHS = 128
+GRID = 2.0**-32
+OFF_THE_TIES = (
+    0.5 + 1e-2 / np.pi
+)  # sums of float32 numbers often lie just halfway, where an error would decide
 
 
 def by_type_pair(graph: Graph, skipped: Collection[str], loops: bool) -> Graph:
@@ -53,24 +58,31 @@ def all_paths(graph: Graph, start: str, hops: int, end: str | None = None) -> li
 
 def mean_steps(graph: Graph) -> dict[Relation, sparse.csr_array]:
     """For each relation, the matrix that gives a head the mean of its tails."""
-    from sklearn.preprocessing import normalize  # slow to import
-
-    return {
-        relation: normalize(adjacency(graph, relation).astype(np.float32), "l1") for relation in graph.edges
-    }
+    steps = {relation: adjacency(graph, relation).astype(np.float32) for relation in graph.edges}
+    for step in steps.values():
+        degrees = np.diff(step.indptr)
+        step.data /= np.repeat(degrees, degrees)
+    return steps
 
 
 def others_labels(steps: Sequence[sparse.csr_array], nodes: Array, labels: Array) -> Array:
     """The product of `steps` without its diagonal, times the `labels` of `nodes`.
 
-    A node's own entry is set to zero before any label is read. Subtracting it afterwards would leave
-    a rounding error that gives the label away.
+    Subtracting a node's own share leaves a rounding error that would give its label away. So the sums are
+    taken in float64, and then rounded to a grid that is a million times coarser than that error.
     """
-    total = np.zeros((steps[0].shape[0], labels.shape[1]), np.float32)
-    for part in chunks(np.full(len(nodes), max(step.shape[0] for step in steps))):
-        columns = steps[-1][:, nodes[part]].toarray()
-        for step in reversed(steps[:-1]):
-            columns = step @ columns
-        columns[nodes[part], np.arange(columns.shape[1])] = 0
-        total += columns @ labels[part]
-    return total
+    steps = [step.astype(np.float64) for step in steps]
+    chain = [steps[0][nodes], *steps[1:]]  # only the labelled nodes' own shares matter
+    chain[-1] = chain[-1][:, nodes]
+    own = np.zeros((steps[0].shape[0], labels.shape[1]))
+    np.add.at(own, nodes, labels)
+    total = reduce(lambda x, step: step @ x, reversed(steps), own)
+    total[nodes] -= product_diagonal(chain)[:, None] * own[nodes]
+    return (np.floor(total / GRID + OFF_THE_TIES) * GRID).astype(np.float32)
+
+
+def others_labels_bytes(graph: Graph, length: int, columns: int) -> int:
+    """About the most that `others_labels` takes for a path of this length."""
+    edges = max((each.shape[1] for each in graph.edges.values()), default=0)
+    nodes = max(graph.num_nodes.values())
+    return 8 * (length * 8 * (edges + nodes) + 4 * nodes * columns) if length else 0

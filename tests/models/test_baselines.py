@@ -145,12 +145,44 @@ def test_sehgnn_never_shows_a_node_its_own_label():
         assert not torch.equal(after, before)
 
 
+@pytest.mark.parametrize("training", [False, True])
+def test_sehgnn_computes_the_same_by_every_shortcut(monkeypatch, training):
+    problem = hgb.load_dataset("demo").problem(0)
+    config = sehgnn.SeHGNN.Config(hidden=4, hops=3, label_hops=2, dropout=0, input_dropout=0)
+
+    def computed(nodes):
+        with Hardware.choose(backend="torch").seeded(0):
+            model = sehgnn.SeHGNN(problem, config).train(training)
+            model.attention.gain.data.fill_(0.7)
+            outputs = model(model.plan(nodes))
+            (outputs * torch.randn_like(outputs)).sum().backward()
+        return model, [outputs, *(each.grad for each in model.parameters())]
+
+    batches = [problem.train.queries, problem.valid.queries, np.arange(0, 600, 3)]
+    monkeypatch.setattr(sehgnn, "ENTRIES_PER_GROUP", 100)
+    monkeypatch.setattr(sehgnn, "NODES_PER_PASS", 100)
+    monkeypatch.setattr("hgb.models._channels.SPARSE_SLOWDOWN", 100)
+    models, found = zip(*map(computed, batches), strict=True)
+    assert any(each.labelled is not None for each in models[0].channels)
+    monkeypatch.undo()
+    monkeypatch.setattr(sehgnn.Source, "cheapest_place", lambda *_: None)
+    torch.testing.assert_close(found, [computed(each)[1] for each in batches], atol=2e-4, rtol=2e-3)
+
+
+def test_sehgnns_activation_is_torchs_prelu():
+    x, slope = torch.randn(5, 3, 4, requires_grad=True), torch.tensor([-0.7], requires_grad=True)
+    found, expected = (function(x, slope).sin().sum() for function in (sehgnn._PReLU.apply, torch.prelu))
+    torch.testing.assert_close(
+        *((each, *torch.autograd.grad(each, (x, slope))) for each in (found, expected))
+    )
+
+
 def test_sehgnn_scores_a_node_alike_in_any_batch():
     problem = hgb.load_dataset("demo").problem(0)
     model = sehgnn.SeHGNN(problem, sehgnn.SeHGNN.Config(hidden=8)).eval()
-    everyone = model(np.arange(600))
+    everyone = model(model.plan(np.arange(600)))
     for batch in [np.array([7]), np.arange(0, 600, 9), problem.valid.queries]:
-        torch.testing.assert_close(model(batch), everyone[batch], atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(model(model.plan(batch)), everyone[batch], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

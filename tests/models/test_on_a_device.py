@@ -23,9 +23,6 @@ problem_of = cache(planted_problem)
 TO_DO = {
     # Each is being rewritten.
     "hetsann",
-    #
-    #
-    "sehgnn",
 }
 
 
