@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from hgb import ops
 from hgb.nn.init import xavier_normal
 
+EDGE_COST = 16  # a multiplication along an edge takes as long as this many in a dense product
+
 
 class EdgeTypeTerm(nn.Module):
     r"""Each edge type's term $a^\top W_r r$ of the attention score, computed once per type and not per edge.
@@ -82,8 +84,8 @@ class GraphAttention(nn.Module):
 
     def forward(self, block: ops.Block, x: Tensor, previous: Tensor | None = None) -> tuple[Tensor, Tensor]:
         weights = self.edge_weights(block, x, previous)
-        if x.shape[1] <= self.width:
-            # Summing the narrow inputs first gives the same result, and only destinations are transformed.
+        if self._sums_first(block, x.shape[1]):
+            # Summing the inputs first gives the same result, and only destinations are transformed.
             per_head = self.weight.unflatten(1, (self.heads, self.width)).transpose(0, 1)
             out = ops.head_matmul(ops.neighbour_sum(block, x[:, None], weights), per_head)
         else:
@@ -94,6 +96,12 @@ class GraphAttention(nn.Module):
                 own[:, None] if self.residual_weight is None else self._transform(own, self.residual_weight)
             )
         return out if self.bias is None else out + self.bias, weights.detach()
+
+    def _sums_first(self, block: ops.Block, in_width: int) -> bool:
+        """It pays for narrow inputs, and where few edges lead from many sources to few destinations."""
+        extra_sums = EDGE_COST * block.num_edges * (in_width - self.width)
+        spared = (block.num_sources - block.num_destinations) * in_width * self.width
+        return extra_sums <= spared and block.num_destinations * in_width <= block.num_sources * self.width
 
     def _transform(self, x: Tensor, weight: Tensor) -> Tensor:
         return ops.matmul(x, weight).unflatten(1, (self.heads, self.width))

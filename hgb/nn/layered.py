@@ -198,14 +198,15 @@ class LayeredEncoder(BlockEncoder):
 
         def computed(nodes: Array) -> Tensor:
             nonlocal passed_on
-            plan, edges = receptive_field(self.edges, nodes, 1), self.edges.in_edges(nodes)
+            plan = receptive_field(self.edges, nodes, 1)
+            edges = ops.to_device(self.edges.in_edges(nodes), h.device)
             x = ops.take_rows(h, row_of[plan.inputs])
             received = None if edge_state is None else ops.take_rows(edge_state, edges)
             out, per_edge = self.layer(index, plan.blocks[0], x, plan.inputs, received)
             if per_edge is not None:
                 if passed_on is None:
                     passed_on = per_edge.new_empty(self.edges.num_edges, *per_edge.shape[1:])
-                passed_on[edges] = per_edge
+                passed_on.index_copy_(0, edges, per_edge)
             return out
 
         runs = chunks(self.edges.in_degrees[destinations] + 1, size)
