@@ -15,6 +15,7 @@ from hgb.core.names import require_name
 from hgb.nn.init import uniform, xavier_normal, zeros
 from hgb.nn.memory import FLOAT, STORED_EDGE, TRAINED_EDGE
 from hgb.nn.typed import Runs
+from hgb.ops.feature_rows import rows_times
 from hgb.ops.lazy_adam import RowGradients, look_up
 from hgb.ops.picking import Picks, pick
 
@@ -63,8 +64,7 @@ class FeatureMatrix(nn.Module):
         if self.sparse is not None:
             return ops.propagate(self.sparse.into(nodes), weight)
         if self.dense is not None:
-            rows = torch.from_numpy(np.asarray(self.dense[nodes]))
-            return ops.matmul(rows.to(weight, non_blocking=True), weight)
+            return rows_times(self.dense, nodes, weight)
         return ops.take_rows(weight, nodes)
 
 

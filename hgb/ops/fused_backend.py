@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb.core.graph import Array
-from hgb.ops import attend_kernels, kernels, lanes, products
+from hgb.ops import attend_kernels, kernels, lanes, products, scattering
 from hgb.ops.block import Block, Groups
 from hgb.ops.launching import launch
 
@@ -24,6 +24,12 @@ def _gather_sum(rows: Groups, ends: Array, x: Tensor, weights: Tensor, heads: in
     out = x.new_empty(len(rows), heads, x.shape[2])
     _launch_rows(kernels.gather_sum, rows, rows.order, ends, x, weights, out)
     return out
+
+
+def _sum_at_sources(block: Block, y: Tensor, weights: Tensor, heads: int) -> Tensor:
+    if scattering.pays(block, y):
+        return scattering.sum_at_sources(block, y, weights, heads)
+    return _gather_sum(block.by_source, block.destinations, y, weights, heads)
 
 
 def _edge_dot(block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
@@ -64,7 +70,7 @@ class _NeighbourSum(Function):
         _, wants_x, wants_weights = ctx.needs_input_grad
         return (
             None,
-            _gather_sum(block.by_source, block.destinations, grad, weights, ctx.x_heads) if wants_x else None,
+            _sum_at_sources(block, grad, weights, ctx.x_heads) if wants_x else None,
             _edge_dot(block, x, grad) if wants_weights else None,
         )
 
@@ -82,7 +88,7 @@ class _EdgeDot(Function):
         block, (at_source, at_destination), heads = ctx.block, ctx.saved_tensors, grad.shape[1]
         return (
             None,
-            _gather_sum(block.by_source, block.destinations, at_destination, grad, heads),
+            _sum_at_sources(block, at_destination, grad, heads),
             _gather_sum(block.by_destination, block.sources, at_source, grad, heads),
         )
 
@@ -122,8 +128,13 @@ class _Attention(Function):
         block, (weights, *terms) = ctx.block, ctx.saved_tensors
         rows, grad = block.by_destination, _softmax_backward(block, weights, grad)
         _launch_rows(kernels.edge_scores_backward, rows, block.sources, block.types, *terms, ctx.slope, grad)
-        type_grad = _group_sum(block.by_type, grad) if ctx.needs_input_grad[3] else None
-        return None, _group_sum(block.by_source, grad), _group_sum(rows, grad), type_grad, None
+        if scattering.pays(block, grad):
+            source_grad = scattering.sum_by(block.sources, block.num_sources, grad)
+            type_grad = scattering.sum_by(block.types, block.num_types, grad)
+        else:
+            source_grad = _group_sum(block.by_source, grad)
+            type_grad = _group_sum(block.by_type, grad) if ctx.needs_input_grad[3] else None
+        return None, source_grad, _group_sum(rows, grad), type_grad, None
 
 
 def _elementwise(kernel: Callable[..., None], inputs: list[Tensor], key: int, rate: float) -> Tensor:

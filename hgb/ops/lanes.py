@@ -110,6 +110,15 @@ def _add_at(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return types.void(array, types.int64, LANES), generate
 
 
+def _multiply_add(_: Any, left: Any, right: Any, term: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        form = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+        function = cgutils.get_or_insert_function(builder.module, form, f"llvm.fmuladd.v{COUNT}f32")
+        return builder.call(function, values)
+
+    return LANES(*[LANES] * 3), generate
+
+
 def _filled(_: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.insert_element(_FLOATS(None), values[0], ir.IntType(32)(0))
@@ -148,7 +157,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 load, store, filled, if_greater = map(intrinsic, (_load, _store, _filled, _if_greater))
 load_from, total, _as_exponent = map(intrinsic, (_load_from, _total, _low_bits_as_exponent))
-prefetch, paired, add_at = map(intrinsic, (_prefetch, _paired, _add_at))
+prefetch, paired, add_at, multiply_add = map(intrinsic, (_prefetch, _paired, _add_at, _multiply_add))
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
