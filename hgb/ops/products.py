@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from hgb.ops import dropped_kernels, torch_backend
+from hgb.ops import dropped_kernels, thin_products, torch_backend
 from hgb.ops.launching import launch
 from hgb.ops.tiles import SIZE
 
@@ -37,6 +37,20 @@ class _HeadMatmul(Function):
         if weight.shape[2] < _NARROW:  # and so is MKL's, if the result has few columns
             return x_grad, torch.bmm(grad.permute(1, 2, 0), x.transpose(0, 1)).mT
         return x_grad, torch.bmm(x.permute(1, 2, 0), grad.transpose(0, 1))
+
+
+class ThinHeadMatmul(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x := x.contiguous(), weight)
+        return thin_products.product(x.detach().numpy(), np.arange(len(x)), weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), rows, grad = ctx.saved_tensors, np.arange(len(grad)), grad.contiguous()
+        x_grad = thin_products.product(grad.detach().numpy(), rows, weight.mT)
+        return x_grad, thin_products.weight_gradient(x.detach().numpy(), rows, grad)
 
 
 def _convolve(x: Tensor, weight: Tensor) -> Tensor:
@@ -95,6 +109,10 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 def head_matmul(x: Tensor, weight: Tensor) -> Tensor:
     if not _suits_onednn(x, weight):
         return torch_backend.head_matmul(x, weight)
+    is_thin = weight.shape[2] == thin_products.PANEL and weight.shape[1] % thin_products.PANEL == 0
+    fits = x.shape[1:] == weight.shape[:2] and weight.dtype == x.dtype  # the kernels check nothing
+    if is_thin and fits and len(x) >= thin_products.LEAST_ROWS:
+        return ThinHeadMatmul.apply(x, weight)
     return _HeadMatmul.apply(x, weight)
 
 

@@ -76,7 +76,10 @@ def _scatter_own(
                 for k in range(0, in_lanes, 2 * lanes.COUNT):
                     low = high = lanes.filled(0)
                     for h in range(o, o + summed):
-                        weight, at = lanes.filled(weights[np.uint64(edge), np.uint64(h)]), (row * heads + h) * width + k
+                        weight, at = (
+                            lanes.filled(weights[np.uint64(edge), np.uint64(h)]),
+                            (row * heads + h) * width + k,
+                        )
                         low = lanes.multiply_add(weight, lanes.load_from(y, at), low)
                         high = lanes.multiply_add(weight, lanes.load_from(y, at + lanes.COUNT), high)
                     lanes.add_at(out, source * size + o * width + k, low)
