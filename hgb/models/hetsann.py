@@ -1,14 +1,14 @@
 """HetSANN (Hong et al., AAAI 2020): neighbours are mapped into the receiver's type before attention."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hgb import ops
 from hgb.core.config import Training
@@ -28,6 +28,11 @@ from hgb.nn import (
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
 from hgb.nn.projection import feature_bytes
+from hgb.nn.trace import is_tracing
+from hgb.ops.backends import attends_at_once
+from hgb.ops.lanes import COUNT
+from hgb.ops.mapped import KERNEL_WIDTHS, Receivers, attend_mapped, round_trip_error
+from hgb.ops.plan import needed_nodes
 from hgb.walks.relations import TwoWay, two_way
 
 
@@ -44,13 +49,12 @@ class HetSANNConfig(Training):
     penalty: float = Field(1e-3, ge=0, description="weight of the cycle-consistency and inverse losses")
 
 
-class Receivers(NamedTuple):
-    """Some nodes' in-edges. Their sources are rows of a table: each node, once per type that it sends to."""
+class LayerPlan(NamedTuple):
+    """A layer's table holds its senders by type, and within that once for each type that they send to."""
 
     nodes: Array
-    block: ops.Block
-    own_rows: Array
-    node_types: Array
+    receivers: Receivers
+    pieces: list[int]  # the sizes into which its output is cut: by type, for the next layer
 
 
 class Layer(nn.Module):
@@ -82,37 +86,35 @@ class Layer(nn.Module):
             signs[index, pair] = sign * (relation.head != relation.tail)
         self.register_buffer("signs", signs, persistent=False)
 
-    def forward(self, receivers: Receivers, by_type: Sequence[Tensor]) -> Tensor:
-        """`by_type` has each type's inputs times its weights."""
-        block, config = receivers.block, self.config
-        table = torch.cat([rows.view(-1, *self.shape) for rows in by_type])
-        own = traced(receivers.nodes, ops.take_rows(table, receivers.own_rows))
-        vectors = torch.einsum("rp,phw->hwr", self.signs, self.relation_vectors)
-        by_relation = ops.head_matmul(own, vectors).mT.flatten(0, 1)
-        places = block.destinations.astype(np.int64) * block.num_types + block.types
-        scores = ops.edge_dot(block, table, own) + ops.take_rows(by_relation, places)
-        scores = functional.leaky_relu(scores, config.slope)
-        weights = ops.edge_softmax(block, ops.dropout(scores, config.attention_dropout, self.training))
-        sums = ops.neighbour_sum(block, ops.dropout(table, config.dropout, self.training), weights)
-        return ops.elu(sums.flatten(1) + ops.take_rows(self.bias, receivers.node_types))
+    def table(self, by_type: Sequence[Tensor]) -> Tensor:
+        """[heads, rows, width], from each type's inputs times its weights."""
+        return torch.cat([each.transpose(0, 1) for rows in by_type for each in self._slots(rows)], dim=1)
 
-    def penalty(self, by_type: Sequence[Tensor]) -> Tensor:
+    def forward(self, plan: LayerPlan, table: Tensor) -> list[Tensor]:
+        config = self.config
+        if is_tracing():
+            traced(plan.nodes, ops.take_rows(table.transpose(0, 1), plan.receivers.own_rows))
+        relations = torch.einsum("rp,phw->hrw", self.signs, self.relation_vectors)
+        rates = config.attention_dropout * self.training, config.dropout * self.training
+        sums = attend_mapped(plan.receivers, table, relations, self.bias, config.slope, rates)
+        # A product can skip the dropped entries only of a dropout's own output, so each piece has one.
+        states = [ops.elu_dropout(each, config.dropout, self.training) for each in sums.split(plan.pieces)]
+        if is_tracing():
+            traced(plan.nodes, torch.cat(states))
+        return states
+
+    def penalty(self, table: Tensor, runs: Array) -> Tensor:
         """Going to any type and back should end at a node's own row."""
-        identity = torch.eye(self.config.hidden).to(self.bias)
-        # returns[t][s] is [heads, width, width]: t's inverse, then t's map into s.
-        returns = [
-            dict(zip(to, (inverse @ each.transpose(0, 1) for each in self._slots(weight)), strict=True))
-            for to, inverse, weight in zip(self.sends_to, self.inverses, self.weights, strict=True)
-        ]
-        terms = []
-        for source, (to, rows) in enumerate(zip(self.sends_to, by_type, strict=True)):
-            sent = dict(zip(to, self._slots(rows), strict=True))
-            own = sent[source]
-            terms.append((returns[source][source] - identity).square().sum())
-            for target, there in sent.items():
-                back = ops.head_matmul(there, returns[target][source])
-                terms.append(functional.mse_loss(back, own, reduction="sum") / len(rows))
-        return torch.stack(terms).sum()
+        # returns[t, s] is [heads, width, width]: t's inverse, then t's map into s.
+        returns = {
+            (source, target): inverse @ each.transpose(0, 1)
+            for source, (inverse, weight) in enumerate(zip(self.inverses, self.weights, strict=True))
+            for target, each in zip(self.sends_to[source], self._slots(weight), strict=True)
+        }
+        identity = torch.eye(self.config.hidden, dtype=table.dtype, device=table.device)
+        undone = torch.stack([returns[each, each] for each in range(len(self.sends_to))]) - identity
+        maps = torch.stack([returns[target, source] for source, target in returns], dim=1)
+        return undone.square().sum() + round_trip_error(table, maps, runs)
 
     def _slots(self, x: Tensor) -> tuple[Tensor, ...]:
         return x.unflatten(1, (-1, *self.shape)).unbind(1)
@@ -120,15 +122,18 @@ class Layer(nn.Module):
 
 class CycleLosses(Recipe):
     def extra_loss(self, step: Step) -> Tensor:
-        mapped, self.encoder.mapped = self.encoder.mapped, []
-        return self.config.penalty * torch.stack(list(map(Layer.penalty, self.encoder.layers, mapped))).sum()
+        encoder, tables, self.encoder.tables = self.encoder, self.encoder.tables, []
+        terms = [
+            layer.penalty(each, encoder.runs) for layer, each in zip(encoder.layers, tables, strict=True)
+        ]
+        return self.config.penalty * torch.stack(terms).sum()
 
 
 class HetSANN(Encoder):
     """Attention over neighbours mapped into the receiver's type (Hong et al. 2020).
 
     Paper: https://arxiv.org/abs/1912.10832. It has `layers` attention layers with all heads, then one with a
-    single head. The extra losses cover every node, so only the last layer's attention is pruned.
+    single head. The extra losses cover every node, so training prunes only the last layer's attention.
     """
 
     Config = HetSANNConfig
@@ -150,16 +155,11 @@ class HetSANN(Encoder):
         joined = np.eye(len(types), dtype=bool)
         for relation in graph.edges:
             joined[types.index(relation.head), types.index(relation.tail)] = True
-        slots, sizes = joined.cumsum(axis=1) - 1, joined.sum(axis=1)[self.node_types]
-
-        def rows(senders: Array, receivers: Array) -> Array:
-            return (sizes.cumsum() - sizes)[senders] + slots[
-                self.node_types[senders], self.node_types[receivers]
-            ]
-
-        edges, nodes = with_self_loops(typed_edges(graph)), np.arange(graph.total_nodes)
-        edges = replace(edges, sources=rows(edges.sources, edges.destinations), num_sources=int(sizes.sum()))
-        self.everyone = Receivers(nodes, edges, rows(nodes, nodes), self.node_types)
+        self.joined, self.edges = joined, with_self_loops(typed_edges(graph))
+        firsts, (sources, targets) = self._firsts(np.array(self.counts)), joined.nonzero()
+        self.runs = np.column_stack(
+            [firsts[sources, targets], firsts[sources, sources], np.take(self.counts, sources)]
+        )
 
         inputs = [
             FeatureMatrix(given, count)
@@ -172,7 +172,7 @@ class HetSANN(Encoder):
         self.inputs = nn.ModuleList(inputs)
         shapes = zip(widths, [config.heads] * config.layers + [1], strict=True)
         self.layers = nn.ModuleList(Layer(*shape, sends_to, schema, config) for shape in shapes)
-        self.mapped: list[list[Tensor]] = []
+        self.tables: list[Tensor] = []  # each layer's, from the last pass with gradients
 
     def transforms(self) -> list[Transform]:
         return [
@@ -182,33 +182,74 @@ class HetSANN(Encoder):
         ]
 
     def step_bytes(self, nodes: Array) -> int:
-        config, block, total = self.config, self.everyone.block, len(self.node_types)
-        heads = config.heads * config.layers
-        # Each layer keeps its table before and after dropout, and twice for the penalty, and three states of
-        # each node. Two gradients of one table pass.
-        rows = block.num_sources * (4 * (heads + 1) + 2 * config.heads) + 3 * total * heads
-        weights = 3 * block.num_edges * (heads + config.heads)
-        indices = (STORED_EDGE + TRAINED_EDGE + INDEX * config.layers) * block.num_edges
-        return 2 * feature_bytes(self) + FLOAT * (rows * config.hidden + weights) + indices
+        config, total, edges = self.config, len(self.node_types), self.edges.num_edges
+        heads, has_kernels = (
+            config.heads * config.layers,
+            config.hidden in KERNEL_WIDTHS and attends_at_once(COUNT),
+        )
+        # Each layer keeps its table, as much for the penalty and its mask, and a state of each node.
+        # Two gradients of one table pass. The plain ops keep more forms of both, and indices of their own.
+        tables, states, weights = (2.25, 1, 2) if has_kernels else (4, 3, 4)
+        rows = self.runs[:, 2].sum() * (tables * (heads + 1) + 2 * config.heads) + total * (
+            states * heads + config.heads
+        )
+        indices = 3 * STORED_EDGE if has_kernels else 2 * STORED_EDGE + TRAINED_EDGE + 2 * INDEX
+        numbers = rows * config.hidden + weights * edges * heads
+        return 2 * feature_bytes(self) + int(FLOAT * numbers) + indices * edges
 
-    def plan(self, nodes: Array) -> list[Receivers]:
-        _, block, own_rows, node_types = self.everyone
-        last = Receivers(nodes, block.into(nodes), own_rows[nodes], node_types[nodes])
-        return [self.everyone] * self.config.layers + [last]
+    def plan(self, nodes: Array) -> Callable[[bool], list[LayerPlan]]:
+        """Gives the layers' plans, with every node's states or with only those that the outputs need."""
 
-    def forward(self, plan: list[Receivers]) -> Tensor:
-        rate, h, self.mapped = self.config.dropout, None, []
-        for layer, receivers in zip(self._layers, plan, strict=True):
-            if h is None:
-                by_type = [
-                    each(weight, rate) for each, weight in zip(self.inputs, layer.weights, strict=True)
-                ]
+        @cache
+        def layers(is_whole: bool) -> list[LayerPlan]:
+            depth, everyone = self.config.layers, np.arange(len(self.node_types))
+            if is_whole:
+                return [self._whole_layer] * depth + [self._layer_plan(everyone, nodes, is_last=True)]
+            hidden = needed_nodes(self.edges, nodes, depth)[:-1]
+            plans = list(map(self._layer_plan, [everyone, *hidden], hidden))
+            return [*plans, self._layer_plan(hidden[-1], nodes, is_last=True)]
+
+        return layers
+
+    def forward(self, plan: Callable[[bool], list[LayerPlan]]) -> Tensor:
+        states, self.tables = None, []
+        for layer, layer_plan in zip(self._layers, plan(torch.is_grad_enabled()), strict=True):
+            if states is None:
+                rate = self.config.dropout
+                table = layer.table(
+                    [x(weight, rate) for x, weight in zip(self.inputs, layer.weights, strict=True)]
+                )
             else:
-                by_type = list(map(ops.matmul, h.split(self.counts), layer.weights))
-            self.mapped.append(by_type)
-            h = ops.dropout(traced(receivers.nodes, layer(receivers, by_type)), rate, self.training)
-        assert h is not None
-        return h
+                table = layer.table(list(map(ops.matmul, states, layer.weights)))
+            if torch.is_grad_enabled():
+                self.tables.append(table)
+            states = layer(layer_plan, table)
+        assert states is not None
+        return states[0]
+
+    @cached_property
+    def _whole_layer(self) -> LayerPlan:
+        everyone = np.arange(len(self.node_types))
+        return self._layer_plan(everyone, everyone)
+
+    def _layer_plan(self, senders: Array, nodes: Array, is_last: bool = False) -> LayerPlan:
+        """`senders` are sorted, and so are `nodes` unless the layer is the last."""
+        types, block = self.node_types, self.edges.into(nodes)
+        counts, position = (
+            np.bincount(types[senders], minlength=len(self.counts)),
+            np.empty_like(types, np.int64),
+        )
+        position[senders] = np.arange(len(senders)) - np.repeat(counts.cumsum() - counts, counts)
+        firsts, own = self._firsts(counts), types[nodes].astype(np.int64)
+        rows = firsts[types[block.sources], own[block.destinations]] + position[block.sources]
+        block = replace(block, sources=rows, num_sources=int(counts @ self.joined.sum(axis=1)))
+        pieces = [len(nodes)] if is_last else np.bincount(own, minlength=len(counts)).tolist()
+        return LayerPlan(nodes, Receivers(block, firsts[own, own] + position[nodes], own), pieces)
+
+    def _firsts(self, counts: Array) -> Array:
+        """[types, types]: where a type's rows for another begin, in a table of this many senders by type."""
+        sizes = self.joined * counts[:, None]
+        return sizes.cumsum().reshape(sizes.shape) - sizes
 
     @property
     def _layers(self) -> list[Layer]:

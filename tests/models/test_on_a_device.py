@@ -20,10 +20,6 @@ from tests.models.test_time_rule import END, USERS, described, rows
 from tests.pretend_device import DEVICE, OnDevice, PretendDevice
 
 problem_of = cache(planted_problem)
-TO_DO = {
-    # Each is being rewritten.
-    "hetsann",
-}
 
 
 class Traffic(NamedTuple):
@@ -65,10 +61,7 @@ def assert_quiet(traffic):
         assert len(traffic.waits) == 1, traffic.waits
 
 
-@pytest.mark.parametrize(
-    ("name", "task"),
-    [pytest.param(*x, marks=pytest.mark.xfail(x[0] in TO_DO, reason="copies", strict=True)) for x in CASES],
-)
+@pytest.mark.parametrize(("name", "task"), CASES)
 def test_it_trains_predicts_and_is_saved_without_needless_traffic(name, task, tmp_path):
     problem = problem_of(task)
     with PretendDevice() as device:
