@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb.core.graph import Array
-from hgb.ops import attend_kernels, kernels, lanes, products, scattering
+from hgb.ops import attend_kernels, kernels, lanes, panel_kernels, products, scattering
 from hgb.ops.block import Block, Groups
 from hgb.ops.launching import launch
 
@@ -22,7 +22,14 @@ def _launch_rows(kernel: Callable[..., None], rows: Groups, *arguments: Any) -> 
 
 def _gather_sum(rows: Groups, ends: Array, x: Tensor, weights: Tensor, heads: int) -> Tensor:
     out = x.new_empty(len(rows), heads, x.shape[2])
-    _launch_rows(kernels.gather_sum, rows, rows.order, ends, x, weights, out)
+    if (
+        weights.shape[1] == 1
+        and x.dtype == torch.float32
+        and panel_kernels.pays(len(x), len(ends), x.shape[2])
+    ):
+        launch(panel_kernels.gather_sum, rows.starts, rows.order, ends, x, weights, out)
+    else:
+        _launch_rows(kernels.gather_sum, rows, rows.order, ends, x, weights, out)
     return out
 
 

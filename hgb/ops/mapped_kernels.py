@@ -9,11 +9,11 @@ import numpy as np
 from numba import njit, prange
 
 from hgb.core.graph import Array
-from hgb.ops import lanes
+from hgb.ops import lanes, masks
 from hgb.ops.kernels import helper, kernel
-from hgb.ops.masks import is_kept
 from hgb.ops.vectors import add_scaled, dot, load, masked, store, zeros
 
+AHEAD = 6  # edges, whose rows are fetched while the present one is computed
 ROWS = 32  # of a product at a time, which stay in the first-level cache beside the matrix
 
 _inline = njit(inline="always")
@@ -22,6 +22,17 @@ _inline = njit(inline="always")
 @_inline
 def _add_to(array: Array, row: int, scale: float, vector: Any, like: Any) -> None:
     store(array, row, add_scaled(load(array, row, like), scale, vector))
+
+
+@_inline
+def _store_at(array: Array, offset: int, values: Any) -> None:
+    lanes.store(array[offset:], 0, values)
+
+
+@_inline
+def _prefetch(array: Array, row: int, like: Any) -> None:
+    for line in range(len(like) // 2):
+        lanes.prefetch(array, (row * len(like) + 2 * line) * lanes.COUNT)
 
 
 @helper
@@ -34,23 +45,33 @@ def _attend_head(
     # The hash's positions run through each head's values, and then through its scores.
     position, threshold = head * (len(flags) + len(sources)), int(value_rate * 2**32)
     for at in range(len(flags)):
-        flags[at] = -np.int8(is_kept(position + at, key, threshold))
+        flags[at] = -np.int8(masks.is_kept(position + at, key, threshold))
     position, threshold = position + len(flags), int(score_rate * 2**32)
-    rising, falling = f32(1 / (1 - score_rate)), f32(slope / (1 - score_rate))
+    rising, falling = lanes.filled(1 / (1 - score_rate)), lanes.filled(slope / (1 - score_rate))
+    final = np.uint64(len(sources) - 1)
     for row in range(len(own_rows)):
         first, last, own = starts[row], starts[row + 1], load(table, own_rows[row], like)
         kind, shift, largest = -1, f32(0), f32(-np.inf)
         for edge in range(first, last):
+            ahead = sources[min(edge + np.uint64(AHEAD), final)]
+            _prefetch(table, ahead, like)
+            lanes.prefetch(flags, ahead * flag_step * len(like) * lanes.COUNT)
             if types[edge] != kind:
                 kind, shift = types[edge], dot(own, load(relations, types[edge], like))
-            score = dot(own, load(table, sources[edge], like)) + shift
-            factor = (rising if score > 0 else falling) * f32(
-                is_kept(position + np.int64(edge), key, threshold)
-            )
-            weights[edge], factors[edge], largest = score * factor, factor, max(largest, score * factor)
+            weights[edge] = dot(own, load(table, sources[edge], like)) + shift
         # The last eight reach into later edges' places, or into the padding.
-        for at in range(np.int64(first), np.int64(last), lanes.COUNT):
-            lanes.store(weights[at:], 0, lanes.exp(lanes.load_from(weights, at) - lanes.filled(largest)))
+        eights = range(np.int64(first), np.int64(last), lanes.COUNT)
+        for at in eights:
+            scores = lanes.load_from(weights, at)
+            slopes = masks.kept(
+                position + at, key, threshold, lanes.if_greater(scores, lanes.filled(0), rising, falling)
+            )
+            _store_at(factors, at, slopes)
+            _store_at(weights, at, scores * slopes)
+        for edge in range(first, last):
+            largest = max(largest, weights[edge])
+        for at in eights:
+            _store_at(weights, at, lanes.exp(lanes.load_from(weights, at) - lanes.filled(largest)))
         total, sums = f32(0), zeros(like)
         for edge in range(first, last):
             source, total = sources[edge], total + weights[edge]
@@ -67,27 +88,35 @@ def _attend_head(
 @helper
 def _attend_head_backward(
     like: Any, starts: Array, sources: Array, types: Array, own_rows: Array, node_types: Array,
-    value_rate: float, head: int, table: Array, relations: Array, flags: Array, weights: Array, factors: Array,
-    grad: Array, table_grad: Array, relations_grad: Array, bias_grad: Array,
+    value_rate: float, head: int, table: Array, relations: Array, flags: Array, weights: Array,
+    factors: Array, grad: Array, table_grad: Array, relations_grad: Array, bias_grad: Array,
 ) -> None:  # fmt: skip
     heads, flag_step, f32 = grad.shape[1], np.int64(value_rate > 0), np.float32
-    alongs = np.empty(len(weights), f32)
+    alongs, final = np.empty(len(weights), f32), np.uint64(len(sources) - 1)
     table_grad[:] = 0
     for row in range(len(own_rows)):
         first, last, incoming = starts[row], starts[row + 1], load(grad, row * heads + head, like)
         _add_to(bias_grad, node_types[row] * heads + head, 1, incoming, like)
         incoming, mean = add_scaled(zeros(like), 1 / (1 - value_rate), incoming), f32(0)
         for edge in range(first, last):
-            source = sources[edge]
-            passed = masked(incoming, flags, source * flag_step)
-            alongs[edge - first] = along = dot(passed, load(table, source, like))
-            _add_to(table_grad, source, weights[edge], passed, like)
+            source, ahead = sources[edge], sources[min(edge + np.uint64(AHEAD), final)]
+            _prefetch(table, ahead, like)
+            lanes.prefetch(flags, ahead * flag_step * len(like) * lanes.COUNT)
+            alongs[edge - first] = along = dot(
+                incoming, masked(load(table, source, like), flags, source * flag_step)
+            )
             mean += weights[edge] * along
         own, own_grad, run = load(table, own_rows[row], like), zeros(like), f32(0)
         for edge in range(first, last):
-            score_grad = weights[edge] * (alongs[edge - first] - mean) * factors[edge]
-            own_grad = add_scaled(own_grad, score_grad, load(table, sources[edge], like))
-            _add_to(table_grad, sources[edge], score_grad, own, like)
+            _prefetch(table_grad, sources[min(edge + np.uint64(AHEAD), final)], like)
+            source, score_grad = sources[edge], weights[edge] * (alongs[edge - first] - mean) * factors[edge]
+            own_grad = add_scaled(own_grad, score_grad, load(table, source, like))
+            total = add_scaled(load(table_grad, source, like), score_grad, own)
+            store(
+                table_grad,
+                source,
+                add_scaled(total, weights[edge], masked(incoming, flags, source * flag_step)),
+            )
             run += score_grad
             if edge + np.uint64(1) == last or types[edge + np.uint64(1)] != types[edge]:
                 _add_to(relations_grad, types[edge], run, own, like)
@@ -105,7 +134,8 @@ def attend(
     for head in prange(len(table)):
         _attend_head(
             like, starts, sources, types, own_rows, node_types, slope, key, score_rate, value_rate,
-            np.int64(head), table[head], relations[head], bias, flags[head], weights[head], factors[head], out,
+            np.int64(head), table[head], relations[head], bias,
+            flags[head], weights[head], factors[head], out,
         )  # fmt: skip
 
 
