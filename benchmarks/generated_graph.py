@@ -113,16 +113,8 @@ def describe(shape: Shape, kind: str) -> dict[str, Any]:
     }
 
 
-@click.command()
-@click.option("--like", type=click.Choice(list(SHAPES)), required=True)
-@click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Times its size.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
-@click.option("--format", "kind", type=click.Choice(["csv", "parquet", "both"]), default="both")
-@click.option("--seed", default=0)
-def main(like: str, scale: float, out: Path, kind: str, seed: int) -> None:
-    """graph.yaml describes the tables. With both formats, it has the CSV and parquet.yaml the others."""
-    shape, random = SHAPES[like], np.random.default_rng(seed)
-    kinds = ["csv", "parquet"] if kind == "both" else [kind]
+def write_tables(shape: Shape, out: Path, kinds: list[str], scale: float = 1.0, seed: int = 0) -> None:
+    random = np.random.default_rng(seed)
     out.mkdir(parents=True, exist_ok=True)
     weights = 1 / np.sqrt(1 + np.arange(shape.classes))
     classes, ids = {}, {}
@@ -142,6 +134,18 @@ def main(like: str, scale: float, out: Path, kind: str, seed: int) -> None:
     for (head, name, tail), count in shape.edges.items():
         edges = draw_edges(random, classes[head], classes[tail], max(round(count * scale), 1))
         write_table({"head": ids[head].take(edges[0]), "tail": ids[tail].take(edges[1])}, out / name, kinds)
+
+
+@click.command()
+@click.option("--like", type=click.Choice(list(SHAPES)), required=True)
+@click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Times its size.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--format", "kind", type=click.Choice(["csv", "parquet", "both"]), default="both")
+@click.option("--seed", default=0)
+def main(like: str, scale: float, out: Path, kind: str, seed: int) -> None:
+    """graph.yaml describes the tables. With both formats, it has the CSV and parquet.yaml the others."""
+    shape, kinds = SHAPES[like], ["csv", "parquet"] if kind == "both" else [kind]
+    write_tables(shape, out, kinds, scale, seed)
     for each, file in zip(kinds, ["graph.yaml", "parquet.yaml"], strict=False):
         (out / file).write_text(
             yaml.safe_dump(describe(shape, each), sort_keys=False, default_flow_style=None)
