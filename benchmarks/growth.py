@@ -65,6 +65,15 @@ ONLY_FOR = {
 NARROW = {"epochs": 1, "hidden": 8, "rivals": 64, "pretraining_steps": 5, "pretrained": False, "walks": 1}
 # Validation would choose these, and so make the two sizes do other work.
 FIXED = {"linear": {"penalty": 10}, "ease": {"penalty": 100}}
+FIXED |= {"rgcn": {"blocks": 2}, "han": {"max_pairs": 20_000}}  # a cap that both sizes reach
+SLOW = ("ease", "linear", "gatne", "hetgnn", "magnn")  # these get a quarter of the users
+# Work that is larger than linear by its definition. docs/scale.md has its limits.
+WHOLE_STEPS, ALL_PAIRS = "each step of batch_size updates every node", "it ranks all pairs"
+CAUSES = {
+    **{("ease", task): "it inverts a dense matrix" for task in ("links", "items")},
+    **{(name, "items"): WHOLE_STEPS for name in ("mf", "lightgcn", "kgat", "kgcn", "kgnn_ls")},
+    **{(f"hgb {name}", task): ALL_PAIRS for name in ("run", "report") for task in ("links", "items")},
+}
 
 SHORT = "--epochs 1 --set hidden=8"
 TRAIN = f"--model sage --dataset {{set}} {SHORT}"
@@ -213,7 +222,10 @@ def model_rows(names, task, axis, users, seconds, settings):
             continue
         if name in ONLY_FOR.get(task, [name]):
             warm((name, task), partial(training, spec, *tiny, settings))
-            examples = [tiny, *(example(task, axis, times, users) for times in (1, TIMES))]
+            examples = [
+                tiny,
+                *(example(task, axis, times, users // 4 if name in SLOW else users) for times in (1, TIMES)),
+            ]
             works = [partial(training, spec, *each, settings) for each in examples]
             yield row(name, task, axis, forked(works, seconds))
 
@@ -238,7 +250,8 @@ def row(name, task, axis, figures):
         ratio, digits = large[key] / max(small[key], least), 0 if key == "MB" else 2
         cells.append(f"{small[key]:.{digits}f} to {large[key]:.{digits}f}, {ratio:.1f}x")
         past += [key] * (ratio > BAR)
-    return [name, task, axis, *cells, f"! {', '.join(past)}" if past else ""]
+    cause = f": {CAUSES[name, task]}" if (name, task) in CAUSES else ""
+    return [name, task, axis, *cells, f"! {', '.join(past)}{cause}" if past else ""]
 
 
 def main():
@@ -257,9 +270,9 @@ def main():
     )
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--axes", nargs="+", choices=AXES, default=list(AXES))
-    parser.add_argument("--users", type=int, default=2000, help="in the smaller graph")
+    parser.add_argument("--users", type=int, default=1600, help="in the smaller graph")
     parser.add_argument(
-        "--seconds", type=int, default=8, help="of CPU for a model, and twice that for a command"
+        "--seconds", type=int, default=6, help="of CPU for a model, and twice that for a command"
     )
     parser.add_argument(
         "--set", nargs="+", default=[], metavar="KEY=VALUE", help="for the models that have it"

@@ -12,16 +12,18 @@ import torch
 from torch import Tensor
 
 from hgb import ops
-from hgb.core.chunks import ENTRIES_PER_CHUNK, chunks
+from hgb.core.chunks import chunks
 from hgb.core.config import Training
 from hgb.core.errors import HGBError
-from hgb.core.graph import Array
+from hgb.core.graph import Array, Graph
 from hgb.metrics.ranking import roc_auc
 from hgb.models._fixed import FixedRows
 from hgb.nn import PairDecoder, Recipe
 from hgb.nn.memory import FLOAT, INDEX, reserve
 from hgb.tasks import LinkPrediction, Problem
 from hgb.walks.relations import Edited, schema_edges
+
+LOOKUPS_AT_ONCE = 2**20
 
 
 class Rule(NamedTuple):
@@ -42,17 +44,15 @@ class SharedNeighbours(PairDecoder):
         super().__init__()
         assert isinstance(problem.task, LinkPrediction)
         entries = 2 * sum(each.shape[1] for each in problem.graph.edges.values())
-        # Making the matrix holds it twice more, and counting holds some of its rows and their product.
-        rows = 2 * min(ENTRIES_PER_CHUNK, entries)
-        reserve(
-            (FLOAT + INDEX) * entries, (FLOAT + INDEX) * max(entries, rows), advice="Take a smaller graph"
-        )
+        # Each entry has a key too. Making them holds both twice, and a lookup takes six numbers.
+        kept = (FLOAT + 2 * INDEX) * entries
+        reserve(kept, max(kept, 6 * INDEX * min(LOOKUPS_AT_ONCE, entries)), advice="Take a smaller graph")
         graph, valid = problem.graph, problem.valid
         # The rules are not saved, so they are chosen on the edges of training, whichever the graph has now.
-        self.adjacency = replace(graph, edges=schema_edges(graph)).undirected().astype(np.float32)
+        self._read(replace(graph, edges=schema_edges(graph)))
         counts = self._count(*problem.task.global_pairs(graph, valid.queries))
         if isinstance(graph, Edited):
-            self.adjacency = graph.undirected().astype(np.float32)
+            self._read(graph)
         by_relation = [valid.queries[:, 0] == position for position in range(len(problem.task.relations))]
         self.rules = [
             RULES[np.argmax([roc_auc(valid.targets[rows], rule(counts[rows])) for rule in RULES])]
@@ -68,9 +68,20 @@ class SharedNeighbours(PairDecoder):
         return torch.tensor(self.rules[position](counts.toarray()), device=heads.device)
 
     def _count(self, heads: Array, tails: Array) -> Array:
-        degrees = np.diff(self.adjacency.indptr)
-        parts = [(heads[part], tails[part]) for part in chunks(degrees[heads] + degrees[tails])]
-        return np.concatenate([(self.adjacency[h] * self.adjacency[t]).sum(axis=1) for h, t in parts])
+        """The neighbours of the end with fewer are looked up among the other's, so a hub costs no more."""
+        degrees, counts = np.diff(self.adjacency.indptr), np.zeros(len(heads), np.float32)
+        few, many = np.where(degrees[heads] <= degrees[tails], [heads, tails], [tails, heads])
+        for part in chunks(degrees[few], LOOKUPS_AT_ONCE):
+            pairs, neighbours = self.adjacency[few[part]].nonzero()
+            wanted = many[part][pairs] * len(degrees) + neighbours
+            is_shared = self.keys[np.searchsorted(self.keys[:-1], wanted)] == wanted
+            counts[part] = np.bincount(pairs[is_shared], minlength=part.stop - part.start)
+        return counts
+
+    def _read(self, graph: Graph) -> None:
+        self.adjacency = graph.undirected().astype(np.float32).sorted_indices()
+        rows, columns = self.adjacency.nonzero()
+        self.keys = rows.astype(np.int64) * graph.total_nodes + columns  # in ascending order
 
 
 def _ids(embeddings: Tensor) -> Array:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array, Graph, Relation
+from hgb.core.pairs import distinct_edges
 from hgb.walks.diagonal import product_diagonal
 from hgb.walks.metapaths import MetaPath
 from hgb.walks.relations import Edited, adjacency, schema_edges
@@ -22,20 +23,20 @@ OFF_THE_TIES = (
 
 def by_type_pair(graph: Graph, skipped: Collection[str], loops: bool) -> Graph:
     """One relation for each ordered pair of types that any edge joins, in either direction."""
-    undirected, edges = graph.undirected(), {}
     whole: Mapping[Relation, Array] = {}
     if isinstance(graph, Edited):
         whole = by_type_pair(Graph(graph.num_nodes, schema_edges(graph), {}), skipped, loops).edges
         graph = replace(graph, original=whole)
-    kept = [each for each in graph.num_nodes if each not in skipped]
-    for head in kept:
-        rows = undirected[graph.nodes_of(head)]
-        for tail in kept:
-            joined = rows[:, graph.nodes_of(tail)]
-            if joined.nnz or Relation(head, "to", tail) in whole:
-                if loops and head == tail:
-                    joined = joined + sparse.eye_array(joined.shape[0], dtype=bool)
-                edges[Relation(head, "to", tail)] = np.stack(joined.nonzero()).astype(np.int64)
+    parts: dict[Relation, list[Array]] = {relation: [np.zeros((2, 0), np.int64)] for relation in whole}
+    for (head, _, tail), pairs in graph.edges.items():
+        if pairs.size and head not in skipped and tail not in skipped:
+            parts.setdefault(Relation(head, "to", tail), []).append(pairs)
+            parts.setdefault(Relation(tail, "to", head), []).append(pairs[::-1])
+    places, edges = {name: at for at, name in enumerate(graph.num_nodes)}, {}
+    for relation in sorted(parts, key=lambda each: (places[each.head], places[each.tail])):
+        if loops and relation.head == relation.tail:
+            parts[relation].append(np.tile(np.arange(graph.num_nodes[relation.head]), (2, 1)))
+        edges[relation] = distinct_edges(np.hstack(parts[relation], dtype=np.int64))
     return replace(graph, edges=edges)
 
 

@@ -1,5 +1,6 @@
 """Relations as matrices, and each relation's reverse."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,8 +47,8 @@ class TwoWay:
     @cached_property
     def forwards(self) -> list[Relation]:
         """The first relation of each pair."""
-        order = list(self.graph.edges)
-        return [relation for at, relation in enumerate(order) if at <= order.index(self.reverse[relation])]
+        places = {relation: at for at, relation in enumerate(self.graph.edges)}
+        return [relation for relation, at in places.items() if at <= places[self.reverse[relation]]]
 
     def direction(self, relation: Relation) -> tuple[int, int]:
         """The position of the relation's pair in `forwards`, and 1, -1 for the reverse or 0 if symmetric."""
@@ -61,15 +62,19 @@ def two_way(graph: Graph) -> TwoWay:
     whole = replace(graph, edges=schema_edges(graph))
     matrices = {relation: adjacency(whole, relation) for relation in graph.edges}
     edges, reverse = dict(graph.edges), dict[Relation, Relation]()
+    # Only a relation with the mirrored sums of ends can be a transpose, which spares comparing all pairs.
+    sums = {relation: [int(each.sum()) for each in matrix.nonzero()] for relation, matrix in matrices.items()}
+    alike = defaultdict(list)
+    for relation in matrices:
+        alike[relation.head, relation.tail, *sums[relation]].append(relation)
     for relation, matrix in matrices.items():
         if relation in reverse:
             continue
         transposes = (
             other
-            for other in matrices
+            for other in alike[relation.tail, relation.head, *reversed(sums[relation])]
             if other not in reverse
             and graph.timeline is None  # a later row could decide it
-            and (other.head, other.tail) == (relation.tail, relation.head)
             and (matrices[other] != matrix.T).nnz == 0
         )
         partner = next(transposes, None)
