@@ -48,6 +48,13 @@ class Instances:
         self._back = back.indptr.astype(np.int64), back.indices.astype(np.uint32)
         self._middle = self._offsets[middle], self._offsets[middle] + len(counts[middle])
 
+    def at(self, nodes: Array, ranks: Array) -> Array:
+        """[walks, positions]: for each node, its walk of that rank."""
+        walks = np.empty((len(nodes), self.length + 1), np.int64)
+        _follow_all(*self._graph, nodes, ranks, walks)
+        walks -= self._offsets
+        return walks
+
     def sample(self, nodes: Array, limit: int, seed: int) -> tuple[Array, Array]:
         """Up to `limit` different walks from each node: how many each has, and the walks.
 
@@ -126,6 +133,12 @@ def _follow(
             size -= size // 2
         here, rank = ends[edge], rank - before[edge]
         walks[row, position] = here
+
+
+@cached_njit()
+def _follow_all(starts: Array, ends: Array, before: Array, nodes: Array, ranks: Array, walks: Array) -> None:
+    for row in range(len(nodes)):
+        _follow(starts, ends, before, nodes[row], ranks[row], walks, row)
 
 
 @cached_njit()
