@@ -75,6 +75,13 @@ def test_common_neighbours_takes_its_sign_from_validation(valid_targets, sign):
     assert predict(np.array([[0, 4, 6], [0, 1, 6]])).tolist() == [sign, 0]
 
 
+def test_common_neighbours_counts_every_pair_as_the_square_of_the_matrix_does(monkeypatch):
+    monkeypatch.setattr("hgb.models.common_neighbours.LOOKUPS_AT_ONCE", 7)
+    predict, linked = fitted("common_neighbours", link_problem([True, False])), GRAPH.undirected().toarray()
+    pairs = np.argwhere(np.ones((1, 8, 8)))
+    assert predict(pairs).tolist() == (linked.astype(int) @ linked).ravel().tolist()
+
+
 def test_random_is_at_chance_and_changes_with_the_seed():
     runs = hgb.run("random", "demo-links", seeds=2)["runs"]
     assert runs[0]["test"] != runs[1]["test"]
