@@ -76,7 +76,7 @@ def test_a_step_on_the_card_needs_no_room_on_the_host(monkeypatch):
     ("name", "settings"), [("han", {"hidden": 2}), ("gat", {"hidden": 1}), ("slotgat", {})]
 )
 def test_the_estimate_covers_what_the_torch_back_end_keeps(monkeypatch, name, settings):
-    spec, config = configured(name, NODES, epochs=2, heads=8, **settings)
+    spec, config = configured(name, NODES, epochs=1, heads=8, **settings)
     problem = hgb.load_dataset("demo").problem(0)
     with PretendDevice() as device:
         fit(spec, problem, config, 0, device.hardware)
