@@ -12,7 +12,9 @@ _WORD = ir.IntType(32)
 _WORDS, _FLOATS = ir.VectorType(_WORD, COUNT), ir.VectorType(ir.FloatType(), COUNT)
 
 
-def _flags(builder: Any, position: Any, key: Any, threshold: Any, in_lanes: bool) -> Any:
+def _flags(builder: Any, values: Any, in_lanes: bool) -> Any:
+    position, key, threshold = values[:3]
+
     def word(value: Any) -> Any:
         value = _WORD(value) if isinstance(value, int) else builder.trunc(value, _WORD)
         if not in_lanes:
@@ -34,7 +36,7 @@ def _is_kept(_: Any, position: Any, key: Any, threshold: Any) -> Any:
     """`threshold` is the rate times 2^32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _flags(builder, *values, in_lanes=False)
+        return _flags(builder, values, in_lanes=False)
 
     return types.boolean(*[types.int64] * 3), generate
 
@@ -43,7 +45,7 @@ def _kept(_: Any, position: Any, key: Any, threshold: Any, lanes: Any) -> Any:
     """The lanes, which stand at eight positions from this one on, with zeros for those that are dropped."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(_flags(builder, *values[:3], in_lanes=True), values[3], _FLOATS(None))
+        return builder.select(_flags(builder, values, in_lanes=True), values[3], _FLOATS(None))
 
     return LANES(*[types.int64] * 3, LANES), generate
 

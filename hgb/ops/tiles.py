@@ -35,7 +35,8 @@ def _tile_of(builder: Any, part: Callable[[int], Any]) -> Any:
     return cgutils.pack_array(builder, [part(at) for at in range(COUNT)])
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, at: int) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, values: Any, at: int) -> Any:
+    array, offset = values[:2]
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
     return builder.gep(builder.bitcast(first, _FLOATS.as_pointer()), [ir.IntType(64)(at)])
 
@@ -55,7 +56,7 @@ def _load(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _tile_of(
-            builder, lambda at: builder.load(_address(context, builder, array, *values, at), align=4)
+            builder, lambda at: builder.load(_address(context, builder, array, values, at), align=4)
         )
 
     return TILE(array, types.int64), generate
@@ -64,7 +65,7 @@ def _load(_: Any, array: Any, offset: Any) -> Any:
 def _store(_: Any, array: Any, offset: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for at in range(COUNT):
-            address = _address(context, builder, array, *values[:2], at)
+            address = _address(context, builder, array, values, at)
             builder.store(builder.extract_value(values[2], at), address, align=4)
 
     return types.void(array, types.int64, TILE), generate
@@ -76,7 +77,7 @@ def _add_to(_: Any, array: Any, offset: Any, scale: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for at in range(COUNT):
             address, part = (
-                _address(context, builder, array, *values[:2], at),
+                _address(context, builder, array, values, at),
                 builder.extract_value(values[3], at),
             )
             builder.store(
