@@ -9,6 +9,8 @@ import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor
+from torch.autograd import Function
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb import ops
@@ -38,6 +40,28 @@ class Recommending(Training):
 
 class ItemConfig(Recommending):
     l2: float = Field(1e-5, ge=0, description="L2 penalty on the embeddings that a step scores")
+
+
+class _BPRLoss(Function):
+    """Of the users' rows, then their items', then the other items'. Autograd would copy those often."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, l2: float) -> Tensor:
+        user, good, bad = rows.chunk(3)
+        margins = torch.linalg.vecdot(user, gaps := bad - good)
+        ctx.l2 = l2
+        ctx.save_for_backward(rows, gaps, margins)
+        return functional.softplus(margins).mean() + l2 / (2 * len(user)) * rows.flatten().dot(rows.flatten())
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        rows, gaps, margins = ctx.saved_tensors
+        share, user = grad / len(gaps), rows[: len(gaps)]
+        slopes, out = share * margins.sigmoid()[:, None], rows * (share * ctx.l2)
+        for part, factor, sign in zip(out.chunk(3), (gaps, user, user), (1, -1, 1), strict=True):
+            part.addcmul_(slopes, factor, value=sign)
+        return out, None
 
 
 class ItemHead(Head):
@@ -88,9 +112,7 @@ class ItemHead(Head):
             plan = self.encoder.step_plan(nodes, batch[:2]) if self.encoder.plans_each_step else self._plan
             embeddings = self.encoder(plan)
             rows = ops.take_rows(embeddings, np.searchsorted(nodes, batch.ravel()))
-            user, good, bad = rows.chunk(3)
-            loss = functional.softplus((user * (bad - good)).sum(dim=1)).mean()
-            yield Step(loss + self.config.l2 / (2 * size) * rows.square().sum(), nodes, embeddings, plan)
+            yield Step(_BPRLoss.apply(rows, self.config.l2), nodes, embeddings, plan)
 
     def step_nodes(self) -> Array:
         if not self.encoder.plans_each_step:

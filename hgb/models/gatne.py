@@ -18,6 +18,7 @@ from hgb.heads.links import LinkTraining
 from hgb.models._settings import AS_IN_HGB, GATNE_SETS, LINK_SETS, RANKING, Hidden, link_defaults
 from hgb.nn import Encoder, PairDecoder, Step, Transform, run_random, step_random, uniform
 from hgb.nn.memory import FLOAT, INDEX, SORTING_EDGE, STORED_EDGE, TRAINED_EDGE, reserve
+from hgb.ops import fusing
 from hgb.ops.multiplex import Weights, multiplex_rows
 from hgb.ops.skip_gram import skip_gram_loss
 from hgb.tasks import LinkPrediction, Problem
@@ -159,10 +160,12 @@ class GATNE(Encoder):
         config, total = self.config, self._count_walks()
         walks = min(config.batch_size or total, total)
         pairs = walks * WALK_LENGTH * (2 * WINDOW + config.negatives)
-        # A pair is three indices, an edge of a block and four terms of the loss.
-        pair = 3 * INDEX + STORED_EDGE + TRAINED_EDGE + SORTING_EDGE + 4 * FLOAT
+        # A pair is a few indices and terms of the loss. In plain PyTorch it is also an edge of a block.
+        pair, copies = 2 * INDEX + 6 * FLOAT, 2
+        if not fusing.suits(torch.empty(0), config.hidden):
+            pair, copies = pair + STORED_EDGE + TRAINED_EDGE + SORTING_EDGE, 4
         centres = min(walks * WALK_LENGTH, total // config.walks)
-        centre = 4 * config.hidden + 2 * len(self.layers) * (config.edge_width + config.attention_width)
+        centre = copies * (config.hidden + len(self.layers) * (config.edge_width + config.attention_width))
         return pairs * pair + FLOAT * (centres * centre + 2 * self.by_relation.numel())
 
     def plan(self, nodes: Array) -> tuple[Array, ops.Block]:

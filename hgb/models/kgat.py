@@ -29,7 +29,9 @@ from hgb.nn import (
     xavier_uniform,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE
-from hgb.ops.bi_interaction import bi_interaction
+from hgb.ops import fusing
+from hgb.ops.bi_interaction import Hop, bi_interaction
+from hgb.ops.plan import needed_nodes
 from hgb.ops.translation import translation_loss
 from hgb.tasks.negatives import free_columns
 
@@ -76,9 +78,7 @@ class TransR(nn.Module):
 
     def loss(self, embeddings: Tensor, triples: Array, types: Array, l2: float) -> Tensor:
         """`triples` has a head, its tail and a wrong tail in each row, and `types` ascend."""
-        return translation_loss(
-            ops.take_rows(embeddings, triples.ravel()), self.maps, self.vectors, types, l2
-        )
+        return translation_loss(embeddings, self.maps, self.vectors, triples, types, l2)
 
     def attention(self, embeddings: Tensor) -> Tensor:
         """The softmax of (tW)·tanh(hW + r). That is t·q, with one q for each run."""
@@ -104,9 +104,12 @@ class BiInteraction(nn.Module):
         self.of_sum, self.of_product = xavier_uniform(in_width, width), xavier_uniform(in_width, width)
         self.sum_bias, self.product_bias = xavier_uniform(1, width), xavier_uniform(1, width)
 
-    def forward(self, own: Tensor, gathered: Tensor) -> Tensor:
-        weights = torch.stack([self.of_sum, self.of_product])
-        return bi_interaction(own, gathered, weights, torch.cat([self.sum_bias, self.product_bias]), SLOPE)
+    def forward(self, hop: Hop, h: Tensor, shares: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+        weights, biases = (
+            torch.stack([self.of_sum, self.of_product]),
+            torch.cat([self.sum_bias, self.product_bias]),
+        )
+        return bi_interaction(hop, h, shares, weights, biases, SLOPE, rate)
 
 
 class AlternatingRecipe(Recipe):
@@ -164,26 +167,25 @@ class KGAT(Encoder):
     def step_bytes(self, nodes: Array) -> int:
         (total, hidden), edges = self.embeddings.shape, self.edges.num_edges
         shapes = [each.of_sum.shape for each in self.layers if isinstance(each, BiInteraction)]
-        # A layer keeps three states on each side of its weights, and only the last is limited to the nodes.
+        # A layer keeps one state on each side of its weights, or three in plain PyTorch.
         rows = [total] * (len(shapes) - 1) + [len(nodes)]
-        states = 3 * sum(count * sum(shape) for count, shape in zip(rows, shapes, strict=True))
+        copies = 1 if fusing.suits(torch.empty(0), *(shape[1] for shape in shapes)) else 3
+        states = copies * sum(count * sum(shape) for count, shape in zip(rows, shapes, strict=True))
         # TransR has Adam's moments of its own, and draws an epoch's triples at once.
         moments, size = 2 * total * hidden, self.config.triple_batch_size
         triples = 10 * INDEX * max(edges, size) + FLOAT * 15 * size * hidden
         indices = (STORED_EDGE + TRAINED_EDGE + 4 * INDEX) * edges
         return FLOAT * moments + indices + max(FLOAT * (states + 2 * total * hidden), triples)
 
-    def plan(self, nodes: Array) -> tuple[ops.Plan, Array]:
-        """With the positions of the first layer's edges, of which the other layers have the first."""
-        plan = ops.receptive_field(self.edges, nodes, len(self.layers))
-        return plan, self.edges.in_edges(plan.inputs[: plan.blocks[0].num_destinations])
+    def plan(self, nodes: Array) -> list[Hop]:
+        needed = [np.arange(len(self.embeddings)), *needed_nodes(self.edges, nodes, len(self.layers) - 1)]
+        return [Hop(self.edges, *pair, nodes) for pair in pairwise(needed)]
 
-    def forward(self, plan: tuple[ops.Plan, Array]) -> Tensor:
-        field, weights = plan[0], ops.take_rows(self.weights, plan[1])
-        h, parts = traced(field.inputs, ops.take_rows(self.embeddings, field.inputs)), []
-        for layer, block in zip(self.layers, field.blocks, strict=True):
-            own = h[: block.num_destinations]
-            parts.append(field.pick(own))
-            h = layer(own, ops.propagate(block, h, weights[: block.num_edges]))
-            h = traced(field.inputs, ops.dropout(h, self.config.dropout, self.training))
-        return torch.cat([parts[0], *map(ops.unit_rows, [*parts[1:], field.pick(h)])], dim=1)
+    def forward(self, plan: list[Hop]) -> Tensor:
+        h, parts = traced(plan[0].sources, self.embeddings), []
+        for layer, hop in zip(self.layers, plan, strict=True):
+            h, shown = layer(hop, h, self.weights, self.config.dropout * self.training)
+            h = traced(hop.nodes, h)
+            parts.append(ops.unit_rows(shown) if parts else shown)
+        last = ops.take_rows(h, np.searchsorted(hop.nodes, hop.shown))
+        return torch.cat([*parts, ops.unit_rows(last)], dim=1)

@@ -131,3 +131,11 @@ def add_scaled(factor: float, x: Array, out: Array) -> None:
 def prefetch_row(x: Array, row: int) -> None:
     for k in range(0, x.shape[1], 16):
         lanes.prefetch(x, row * x.shape[1] + k)
+
+
+@helper
+def add_to_rows(x: Array, rows: Array, out: Array) -> None:
+    """As `index_add_`, which takes several times as long over narrow rows."""
+    for at in range(len(rows)):
+        prefetch_row(out, rows[min(at + 4, len(rows) - 1)])
+        add_scaled(1, x[at], out[rows[at]])

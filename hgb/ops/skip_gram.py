@@ -53,9 +53,7 @@ class _SkipGramLoss(Function):
         ctx: Any, centres: Tensor, contexts: Tensor, rows: Array, others: Array, shares: Tensor
     ) -> Tensor:
         by_centre = Groups.of(rows, len(centres))
-        starts, ends, weights = _pairs(
-            by_centre.starts, by_centre.order, others, shares.numpy(), len(contexts)
-        )
+        starts, ends, weights = _pairs(by_centre.starts, by_centre.order, others, shares.numpy())
         errors, slopes, centre_grad = map(centres.new_empty, (ends.shape, ends.shape, centres.shape))
         launch(
             _forward, _parts(starts), starts, ends, weights, centres, contexts, errors, slopes, centre_grad
@@ -83,22 +81,17 @@ def _parts(starts: Array) -> Array:
 
 
 @helper
-def _pairs(
-    firsts: Array, places: Array, others: Array, shares: Array, count: int
-) -> tuple[Array, Array, Array]:
-    """In CSR form, by centre. A pair that comes again, and is true or false again, only gains weight."""
-    starts, latest, total = np.zeros(len(firsts), np.int64), np.full(2 * count, -1), 0
-    ends, weights = np.empty(others.size, np.uint32), np.zeros(others.size, np.float32)
+def _pairs(firsts: Array, places: Array, others: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """The pairs that count, in CSR form by centre."""
+    starts, total = np.zeros(len(firsts), np.int64), np.uint64(0)
+    ends, weights = np.empty(others.size, np.uint32), np.empty(others.size, np.float32)
     for row in range(len(firsts) - 1):
-        for place in places[firsts[row] : firsts[row + 1]]:
-            own = shares[np.int64(place) % len(shares)]
+        for at in range(np.int64(firsts[row]), np.int64(firsts[row + 1])):
+            lanes.prefetch(others, np.int64(places[min(at + 8, len(places) - 1)]) * others.shape[1] + 4)
+            own, theirs = shares[places[at] % np.uint64(len(shares))], others[places[at]]
             for slot in range(len(own)):
-                if own[slot]:
-                    key = np.uint64(2 * others[place, slot] + (own[slot] > 0))
-                    is_new = latest[key] < starts[row]
-                    latest[key] = pair = total if is_new else latest[key]
-                    ends[pair], weights[pair] = others[place, slot], weights[pair] + own[slot]
-                    total += is_new
+                ends[total], weights[total] = theirs[slot], own[slot]
+                total += np.uint64(own[slot] != 0)
         starts[row + 1] = total
     return starts, ends[:total], weights[:total]
 

@@ -18,14 +18,17 @@ from hgb.ops.kernels import helper, kernel
 from hgb.ops.launching import launch
 
 
-def translation_loss(rows: Tensor, maps: Tensor, shifts: Tensor, types: Array, l2: float) -> Tensor:
+def translation_loss(
+    x: Tensor, maps: Tensor, shifts: Tensor, triples: Array, types: Array, l2: float
+) -> Tensor:
     """The mean of softplus(|hW + r - tW|² - |hW + r - wW|²) + l2 / 2 (|hW|² + |tW|² + |wW|² + |r|²).
 
-    `rows` is `[3 * triples, width]`: each triple's head h, tail t and wrong tail w. The `types` ascend, and
-    choose W from `maps` and r from `shifts`.
+    A row of `triples` has the rows of `x` that are a head h, its tail t and a wrong tail w. The `types`
+    ascend, and choose W from `maps` and r from `shifts`.
     """
-    if fusing.suits(rows, *maps.shape[1:]):
-        return _TranslationLoss.apply(rows, maps, shifts, types, float(l2))
+    if fusing.suits(x, *maps.shape[1:]):
+        return _TranslationLoss.apply(x, maps, shifts, triples.ravel().astype(np.int64), types, float(l2))
+    rows = ops.take_rows(x, triples.ravel())
     kinds, counts = np.unique(types, return_counts=True)
     by_kind = zip(rows.split((3 * counts).tolist()), ops.take_rows(maps, kinds), strict=True)
     mapped, shift = torch.cat([some @ matrix for some, matrix in by_kind]), ops.take_rows(shifts, types)
@@ -39,18 +42,36 @@ class _TranslationLoss(Function):
     """The gradients are found along with the loss, while the mapped rows are at hand."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, maps: Tensor, shifts: Tensor, types: Array, l2: float) -> Tensor:
-        by_type = Groups(np.searchsorted(types, np.arange(len(maps) + 1)), np.arange(len(types)))
-        parts, losses = by_type.parts(torch.get_num_threads()), rows.new_empty(len(types))
-        grads = rows.new_empty(rows.shape), rows.new_zeros(maps.shape), rows.new_zeros(shifts.shape)
-        launch(_losses, parts, by_type.starts, rows, maps, shifts, l2, losses, *grads)
+    def forward(
+        ctx: Any, x: Tensor, maps: Tensor, shifts: Tensor, rows: Array, types: Array, l2: float
+    ) -> Tensor:
+        by_type = Groups.of(types, len(maps))
+        parts, losses = by_type.parts(torch.get_num_threads()), x.new_empty(len(types))
+        of_rows, grads = (
+            x.new_empty(len(rows), x.shape[1]),
+            [x.new_zeros(each.shape) for each in (x, maps, shifts)],
+        )
+        launch(
+            _losses,
+            parts,
+            by_type.starts.astype(np.int64),
+            rows,
+            x,
+            maps,
+            shifts,
+            l2,
+            losses,
+            of_rows,
+            *grads[1:],
+        )
+        fusing.add_to_rows(of_rows.numpy(), rows, grads[0].numpy())
         ctx.save_for_backward(*grads)
         return losses.mean()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *(each if grad == 1 else each * grad for each in ctx.saved_tensors), None, None
+        return *(each if grad == 1 else each * grad for each in ctx.saved_tensors), None, None, None
 
 
 @helper
@@ -90,20 +111,24 @@ def _mapped_losses(
 
 @helper
 def _losses_of_type(
-    rows: Array, matrix: Array, shift: Array, l2: float, share: float,
+    rows: Array, x: Array, matrix: Array, shift: Array, l2: float, share: float,
     losses: Array, row_grads: Array, matrix_grad: Array, shift_grad: Array,
 ) -> None:  # fmt: skip
-    transposed, size = matrix.T.copy(), fusing.ROWS // 2
-    room, mapped_room = (
-        np.empty((3 * size, len(matrix)), np.float32),
-        np.empty((3 * size, len(shift)), np.float32),
-    )
+    size, groups = fusing.ROWS // 2, len(matrix) // lanes.COUNT
+    room = np.empty((3 * size, len(matrix)), np.float32)
+    mapped_room = np.empty((3 * size, len(shift)), np.float32)
+    transposed = np.empty((len(shift), len(matrix)), np.float32)
+    for i in range(len(matrix)):
+        fusing.prefetch_row(matrix_grad, i)
+        for j in range(len(shift)):
+            transposed[j, i] = matrix[i, j]
     for first in range(0, len(losses), size):
         count = 3 * min(size, len(losses) - first)
-        start, groups = 3 * first * len(matrix) // lanes.COUNT, count * len(matrix) // lanes.COUNT
         own, mapped = room[: (count + 3) // 4 * 4], mapped_room[: (count + 3) // 4 * 4]
-        for at in range(groups):
-            lanes.store(own, at, lanes.load(rows, start + at))
+        for at in range(count):
+            fusing.prefetch_row(x, rows[min(3 * first + at + 6, len(rows) - 1)])
+            for k in range(groups):
+                lanes.store(own, at * groups + k, lanes.load(x, rows[3 * first + at] * groups + k))
         fusing.clear(own[count:])
         fusing.clear(mapped)
         fusing.add_product(own, matrix, mapped)
@@ -111,13 +136,13 @@ def _losses_of_type(
         fusing.add_product(own.T, mapped, matrix_grad)
         fusing.clear(own)
         fusing.add_product(mapped, transposed, own)
-        for at in range(groups):
-            lanes.store(row_grads, start + at, lanes.load(own, at))
+        for at in range(count * groups):
+            lanes.store(row_grads, 3 * first * groups + at, lanes.load(own, at))
 
 
 @kernel
 def _losses(
-    parts: Array, starts: Array, rows: Array, maps: Array, shifts: Array, l2: float,
+    parts: Array, starts: Array, rows: Array, x: Array, maps: Array, shifts: Array, l2: float,
     losses: Array, row_grads: Array, map_grads: Array, shift_grads: Array,
 ) -> None:  # fmt: skip
     for part in prange(len(parts) - 1):
@@ -125,6 +150,6 @@ def _losses(
             first, end = starts[kind], starts[kind + 1]
             if end > first:
                 _losses_of_type(
-                    rows[3 * first : 3 * end], maps[kind], shifts[kind], l2, 1 / len(losses),
+                    rows[3 * first : 3 * end], x, maps[kind], shifts[kind], l2, 1 / len(losses),
                     losses[first:end], row_grads[3 * first : 3 * end], map_grads[kind], shift_grads[kind],
                 )  # fmt: skip

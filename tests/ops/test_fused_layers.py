@@ -8,9 +8,10 @@ from torch import nn
 from torch.nn import functional
 
 from hgb import ops
+from hgb.heads.items import _BPRLoss
 from hgb.ops import personal
 from hgb.ops.backends import use_backend
-from hgb.ops.bi_interaction import bi_interaction
+from hgb.ops.bi_interaction import Hop, bi_interaction
 from hgb.ops.lstm import first_output, mean_output
 from hgb.ops.multiplex import Weights, multiplex_rows
 from hgb.ops.skip_gram import skip_gram_loss
@@ -56,16 +57,40 @@ def test_the_first_output_agrees():
     assert_agree(lambda: first_output(10 * gates), [gates])
 
 
-@pytest.mark.parametrize("rows", [0, 3, 64, 141])
-def test_the_bi_interaction_agrees(rows):
-    inputs = drawn((rows, 40), (rows, 40), (2, 40, 24), (2, 24))
-    assert_agree(lambda: bi_interaction(*inputs, 0.2), inputs)
+def hop_of(count):
+    edges = ops.Block.from_edges(below(300, 500), below(300, 500), below(1, 500), (300, 300, 1))
+    nodes = np.sort(torch.randperm(300)[:count].numpy())
+    sources = np.union1d(nodes, edges.into(nodes).sources)
+    return Hop(edges, sources, nodes, sources[::5].repeat(2)), torch.rand(500, 1)
+
+
+@pytest.mark.parametrize("count", [0, 3, 64, 141])
+def test_the_bi_interaction_agrees(count):
+    hop, shares = hop_of(count)
+    x, *layer = drawn((len(hop.sources), 80), (2, 80, 24), (2, 24))
+    assert_agree(
+        lambda: torch.cat([y.flatten() for y in bi_interaction(hop, x, shares, *layer, 0.2, 0)]), [x, *layer]
+    )
+
+
+def test_the_bi_interaction_drops_the_same_outputs_in_both_passes():
+    hop, shares = hop_of(141)
+    x, *layer = drawn((len(hop.sources), 8), (2, 8, 64), (2, 64))
+
+    def dropped(rate):
+        torch.manual_seed(1)
+        return bi_interaction(hop, x, shares, *layer, 0.2, rate)[0]
+
+    is_kept = dropped(0.25) != 0
+    assert is_kept.float().mean() == pytest.approx(0.75, abs=0.02)
+    assert len(is_kept.unique(dim=0)) == len(is_kept)
+    assert_agree(lambda: dropped(0.25), [x, *layer], lambda: dropped(0) * is_kept / 0.75)
 
 
 def test_the_translation_loss_agrees():
     types = np.repeat(np.arange(6), [1, 0, 16, 39, 2, 0])
-    inputs = drawn((3 * len(types), 32), (6, 32, 16), (6, 16))
-    assert_agree(lambda: translation_loss(*inputs, types, 0.1), inputs)
+    inputs, triples = drawn((50, 32), (6, 32, 16), (6, 16)), below(50, len(types), 3)
+    assert_agree(lambda: translation_loss(*inputs, triples, types, 0.1), inputs)
 
 
 @pytest.mark.parametrize("width", [24, 5])  # in lanes, and not
@@ -88,6 +113,13 @@ def test_the_multiplex_rows_agree():
     entries = torch.randint(1, 4, (450, 450)) * (torch.rand(450, 450) < 0.005)
     block, nodes = ops.Block.from_matrix(sparse.csr_array(entries.numpy())), below(150, 70)
     assert_agree(lambda: multiplex_rows(block, weights, nodes, [50, 0, 20]), weights)
+
+
+def test_the_bpr_loss_agrees_with_autograd():
+    (rows,) = drawn((3 * 7, 5))
+    user, good, bad = rows.chunk(3)
+    plain = -functional.logsigmoid((user * (good - bad)).sum(1)).mean() + 0.1 / 14 * rows.square().sum()
+    assert_agree(lambda: _BPRLoss.apply(rows, 0.1), [rows], lambda: plain)
 
 
 def test_the_means_of_trees_agree():
