@@ -1,8 +1,7 @@
 """KGCN (Wang et al., WWW 2019): each user weighs an item's neighbours by their relations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +19,7 @@ from hgb.nn import Encoder, Step, Transform, run_random, step_random, xavier_uni
 from hgb.nn.layered import stacked
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, reserve
 from hgb.ops import fusing, personal
+from hgb.ops.personal import Trees
 from hgb.ops.plan import receptive_field
 from hgb.tasks import Examples, Problem, Recommendation
 from hgb.tasks.negatives import free_columns
@@ -40,15 +40,6 @@ class KGCNConfig(Training):
         if self.neighbours**self.layers > MOST_LEAVES:
             raise ValueError(f"neighbours to the power of layers must be at most {MOST_LEAVES}")
         return self
-
-
-class Trees(NamedTuple):
-    """Below each pair's item, its neighbours, then theirs. All trees' nodes stand one level after another."""
-
-    nodes: Array  # global ids
-    pairs: Array  # whose tree each node is in
-    parents: Sequence[int]  # for each layer, how many of the first nodes it computes
-    weights: Tensor  # [parents, children], from the pair's user. The roots' children follow the roots
 
 
 class PairHead(ItemHead):
@@ -90,12 +81,14 @@ class PairHead(ItemHead):
     def steps(self, epoch: Examples, batches: Iterator[Examples]) -> Iterator[Step]:
         return (self.pair_step(batch)[0] for batch in batches)
 
-    def pair_step(self, batch: Examples) -> tuple[Step, Trees]:
-        users, items = batch.queries.T
-        who, states, trees = self.encoder._pair_states(users, items)
-        targets = ops.to_device(batch.targets, who.device, who.dtype)
-        loss = functional.binary_cross_entropy_with_logits((states * who).sum(dim=1), targets)
-        return Step(loss, users, who, users), trees
+    def pair_step(self, batch: Examples) -> tuple[Step, Trees, Tensor]:
+        """With the batch's trees, and their edges' weights."""
+        model, trees = self.encoder, self.encoder._trees(*batch.queries.T.copy())
+        layers = [each for layer in zip(model.weights, model.biases, strict=True) for each in layer]
+        loss, who, weights = personal.tree_loss(
+            trees, batch.targets, model.embeddings, model.relations, layers
+        )
+        return Step(loss, trees.users, who, trees.users), trees, weights
 
 
 class KGCN(Encoder):
@@ -131,23 +124,15 @@ class KGCN(Encoder):
     def forward(self, plan: Array) -> Tensor:
         return ops.take_rows(self.embeddings, plan)
 
-    def _pair_states(self, users: Array, items: Array) -> tuple[Tensor, Tensor, Trees]:
-        """Each user's vector, and their item's last state."""
+    def _trees(self, users: Array, items: Array) -> Trees:
         fanout, roots = self.config.neighbours, np.arange(len(items))
         sources, types = self.edges.sources.reshape(-1, fanout), self.edges.types.reshape(-1, fanout)
         nodes, pairs, parents = items, roots, list[int]()
         for _ in range(self.config.layers):
             parents.insert(0, len(nodes))
-            owners, kinds = pairs, types.take(nodes, axis=0)
             nodes = np.concatenate([items, sources.take(nodes, axis=0).ravel()])
             pairs = np.concatenate([roots, pairs.repeat(fanout)])
-        who, h, weights = personal.tree_means(self.embeddings, self.relations, users, nodes, owners, kinds)
-        h = torch.addmm(self.biases[0], h, self.weights[0])
-        for index, count in enumerate(parents[1:], 1):
-            x, rows = torch.cat([who, h.relu_()]), len(who) + np.arange(len(h))
-            _, h, _ = personal.tree_means(x, self.relations, roots, rows, owners[:count], kinds[:count])
-            h = torch.addmm(self.biases[index], h, self.weights[index])
-        return who, h.tanh_(), Trees(nodes, pairs, parents, weights)
+        return Trees(users, nodes, pairs, types.take(nodes[: parents[0]], axis=0), parents)
 
     def _scorer(self, items: Array) -> Callable[[Array], Tensor]:
         """With a head for each user, one pass over the items' neighbourhoods serves many users."""

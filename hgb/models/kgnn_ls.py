@@ -13,6 +13,7 @@ from hgb.core.graph import Array
 from hgb.core.problem import Examples
 from hgb.models import kgcn
 from hgb.nn import Step
+from hgb.ops.personal import Trees
 
 UNLABELLED, MARGIN = 0.5, 1e-6
 
@@ -28,7 +29,7 @@ class SmoothHead(kgcn.PairHead):
         keys, firsts = np.unique(epoch.queries @ np.array([total, 1]), return_index=True)
         known, is_item = epoch.targets[firsts], np.isin(np.arange(total), self.items)
         for batch in batches:
-            step, trees = self.pair_step(batch)
+            step, trees, weights = self.pair_step(batch)
             users, held_out = batch.queries.T
             # Only items have labels, and few of a tree's nodes are items.
             asked = np.flatnonzero(is_item[trees.nodes] & (trees.nodes != held_out[trees.pairs]))
@@ -36,7 +37,7 @@ class SmoothHead(kgcn.PairHead):
             found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             labels = np.full(len(trees.nodes), UNLABELLED)
             labels[asked] = np.where(keys[found] == wanted, known[found], UNLABELLED)
-            guessed = propagated(trees, labels)
+            guessed = propagated(trees, weights, labels)
             truth = ops.to_device(batch.targets, guessed.device, guessed.dtype)
             roughness = functional.binary_cross_entropy(guessed.clamp(MARGIN, 1 - MARGIN), truth)
             yield step._replace(loss=step.loss.add(roughness, alpha=self.config.smoothness))
@@ -53,9 +54,9 @@ class KGNNLS(kgcn.KGCN):
     task_heads = {"recommendation": SmoothHead}
 
 
-def propagated(trees: kgcn.Trees, labels: Array) -> Tensor:
+def propagated(trees: Trees, weights: Tensor, labels: Array) -> Tensor:
     """The label that reaches each root. Known labels stay as they are, but a root's own is held out."""
-    weights, roots = trees.weights, trees.parents[-1]
+    roots = len(trees.users)
     values = ops.to_device(labels, weights.device, weights.dtype)
     means = (weights * values[roots:].view_as(weights)).sum(dim=1)
     for count in trees.parents[1:]:

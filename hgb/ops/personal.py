@@ -1,6 +1,7 @@
 """Neighbourhoods that each user weighs differently: by the softmax of their interests in the edges' types."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from numba import prange
 from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from hgb import ops
 from hgb.core.graph import Array
@@ -17,50 +19,114 @@ from hgb.ops.kernels import helper, kernel
 from hgb.ops.launching import launch
 
 
-def tree_means(
-    x: Tensor, relations: Tensor, users: Array, rows: Array, owners: Array, types: Array
+class Trees(NamedTuple):
+    """Below each pair's item, its neighbours, then theirs. All trees' nodes stand one level after another."""
+
+    users: Array  # [pairs], by global id
+    nodes: Array  # by global id
+    pairs: Array  # whose tree each node is in
+    types: Array  # [parents, children]. The first parent's children follow the roots
+    parents: Sequence[int]  # for each layer, how many of the first nodes it computes
+
+
+def tree_loss(
+    trees: Trees, targets: Array, table: Tensor, relations: Tensor, layers: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each parent's own row plus the mean of its children's, under the softmax of user · relation.
+    """The mean binary cross-entropy of user · tanh(root), the users' rows, and the weights of `trees.types`.
 
-    Args:
-        x: The rows of users and of nodes. One table for both spares a pass over its gradient.
-        relations: A row for each type.
-        users: Each tree's user, as a row of `x`.
-        rows: Each node's row of `x`. The parents come first, and the children last.
-        owners: Each parent's tree.
-        types: `[parents, children]`.
-
-    Returns:
-        The users' rows, the parents' results, and the weights `[parents, children]`.
+    A layer adds to a parent's row the mean of its children's, under the softmax of user · relation, and maps
+    that. `layers` has each one's weight and then its bias, and ReLU lies between them.
     """
-    if fusing.suits(x, x.shape[1]):
-        return _TreeMeans.apply(x, relations, users, rows, owners, types)
-    who, h = ops.take_rows(x, np.append(users, rows)).split([len(users), len(rows)])
-    choices = (owners[:, None] * len(relations) + types).ravel()
+    if fusing.suits(table, table.shape[1]):
+        return _TreeLoss.apply(trees, targets, table, relations, *layers)
+    roots, types = len(trees.users), trees.types
+    who, h = ops.take_rows(table, np.append(trees.users, trees.nodes)).split([roots, len(trees.nodes)])
+    choices = (trees.pairs[: len(types), None] * len(relations) + types).ravel()
     weights = ops.take_rows((who @ relations.T).flatten(), choices).view(types.shape).softmax(dim=1)
-    children = h[len(h) - types.size :].unflatten(0, types.shape)
-    return who, h[: len(types)] + (weights[:, :, None] * children).sum(dim=1), weights
+    for count, weight, bias in zip(trees.parents, layers[::2], layers[1::2], strict=True):
+        means = (weights[:count, :, None] * h[roots:].unflatten(0, (count, -1))).sum(dim=1)
+        h = torch.addmm(bias, h[:count] + means, weight)
+        h = h.relu_() if count > roots else h.tanh_()
+    truth = ops.to_device(targets, h.device, h.dtype)
+    return functional.binary_cross_entropy_with_logits((h * who).sum(dim=1), truth), who, weights
 
 
-class _TreeMeans(Function):
+class _TreeLoss(Function):
     """On one thread, since a batch of trees takes little longer than it takes to start others."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, relations: Tensor, *trees: Array) -> tuple[Tensor, ...]:
-        outputs = tuple(map(torch.from_numpy, _tree_means(*trees, *_arrays(x, relations))))
-        ctx.trees = trees
-        ctx.save_for_backward(x, relations, outputs[2])
-        return outputs
+    def forward(ctx: Any, trees: Trees, targets: Array, *parameters: Tensor) -> tuple[Tensor, ...]:
+        x, relations, *layers = _arrays(*parameters)
+        users, rows, roots, ctx.layers = trees.users, trees.nodes, len(trees.users), []
+        for count, weight, bias in zip(trees.parents, layers[::2], layers[1::2], strict=True):
+            given = users, rows, trees.pairs[:count], trees.types[:count], x, relations
+            who, means, weights = _tree_means(*given)
+            ctx.layers.append((given, weights, means, weight))
+            z = _product(means, weight) + bias
+            if count > roots:  # the users' rows go along, as the first of the next layer's input
+                x, users, rows = (
+                    np.vstack([who, np.maximum(z, 0)]),
+                    np.arange(roots),
+                    roots + np.arange(count),
+                )
+        loss, *ctx.grads = _pair_loss(who, z, targets.astype(np.float32))
+        outputs = np.array(loss, np.float32), who, ctx.layers[0][1].copy()
+        return tuple(map(torch.from_numpy, outputs))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        found = _tree_means_backward(*ctx.trees, *_arrays(*ctx.saved_tensors, *grads))
-        return *map(torch.from_numpy, found), None, None, None, None
+        of_loss, of_who, of_weights = _arrays(*grads)
+        of_who, of_z = of_who + of_loss * ctx.grads[0], of_loss * ctx.grads[1]
+        of_relations, of_layers = np.zeros_like(ctx.layers[0][0][-1]), list[Array]()
+        for depth, (given, weights, means, weight) in reversed(list(enumerate(ctx.layers))):
+            of_means, *of_layer = _product_backward(means, weight, of_z)
+            of_layers[:0], outside = of_layer, 0 * weights if depth else of_weights
+            of_x = _tree_means_backward(*given, weights, of_who, of_means, outside, of_relations)
+            if depth:
+                of_who, of_z = of_x[: len(of_who)], (of_x * (given[4] > 0))[len(of_who) :]
+        return None, None, *map(torch.from_numpy, (of_x, of_relations, *of_layers))
 
 
 def _arrays(*tensors: Tensor) -> list[Array]:
     return [each.detach().contiguous().numpy() for each in tensors]
+
+
+@helper
+def _product(x: Array, weight: Array) -> Array:
+    padded = np.zeros(((len(x) + 3) // 4 * 4, x.shape[1]), np.float32)
+    out = np.zeros((len(padded), weight.shape[1]), np.float32)
+    fusing.add_scaled(1, x.ravel(), padded)
+    fusing.add_product(padded, weight, out)
+    return out[: len(x)]
+
+
+@helper
+def _product_backward(x: Array, weight: Array, grad: Array) -> tuple[Array, Array, Array]:
+    """Of `x`, of the weight and of a bias."""
+    weight_grad, bias_grad = np.zeros_like(weight), np.zeros(weight.shape[1], np.float32)
+    fusing.add_product(x.T, grad, weight_grad)
+    for row in range(len(grad)):
+        fusing.add_scaled(1, grad[row], bias_grad)
+    return _product(grad, weight.T.copy()), weight_grad, bias_grad
+
+
+@helper
+def _pair_loss(who: Array, z: Array, targets: Array) -> tuple[float, Array, Array]:
+    """With its gradients."""
+    of_who, of_z, total, groups = np.empty_like(z), np.empty_like(z), 0.0, z.shape[1] // lanes.COUNT
+    for at in range(len(z) * groups):
+        lanes.store(of_who, at, fusing.tanh(lanes.load(z, at)))
+    for pair in range(len(z)):
+        score = fusing.dot(who[pair], of_who[pair])
+        power = np.exp(-abs(score))
+        total += max(score, 0) - score * targets[pair] + np.log1p(power)
+        slope = lanes.filled(((1 if score > 0 else power) / (1 + power) - targets[pair]) / len(z))
+        for at in range(pair * groups, (pair + 1) * groups):
+            state = lanes.load(of_who, at)
+            lanes.store(of_z, at, slope * lanes.load(who, at) * (lanes.filled(1) - state * state))
+            lanes.store(of_who, at, slope * state)
+    return total / len(z), of_who, of_z
 
 
 @helper
@@ -89,9 +155,9 @@ def _tree_means(
 @helper
 def _tree_means_backward(
     users: Array, rows: Array, owners: Array, types: Array, x: Array, relations: Array, weights: Array,
-    who_grad: Array, grad: Array, weight_grad: Array,
-) -> tuple[Array, Array]:  # fmt: skip
-    x_grad, relation_grad = np.zeros_like(x), np.zeros_like(relations)
+    who_grad: Array, grad: Array, weight_grad: Array, relation_grad: Array,
+) -> Array:  # fmt: skip
+    x_grad = np.zeros_like(x)
     first, fanout, of_weights = len(rows) - types.size, types.shape[1], np.empty(types.shape[1], np.float32)
     for tree in range(len(users)):
         fusing.add_scaled(1, who_grad[tree], x_grad[users[tree]])
@@ -107,7 +173,7 @@ def _tree_means_backward(
             kind, of_score = types[parent, child], weights[parent, child] * (of_weights[child] - mean)
             fusing.add_scaled(of_score, relations[kind], x_grad[user])
             fusing.add_scaled(of_score, x[user], relation_grad[kind])
-    return x_grad, relation_grad
+    return x_grad
 
 
 def merged_by_type(block: Block, x: Tensor) -> tuple[Block, Tensor]:

@@ -113,8 +113,10 @@ def test_kgcn_scores_pairs_and_all_items_by_its_equations(problem, layers, width
     users = np.array([4, 0, 6])
     expected = torch.tensor([[model.embeddings[u] @ state(u, i, layers) for i in head.items] for u in users])
     torch.testing.assert_close(head.item_scorer()(users), expected)
-    who, states, _ = model._pair_states(np.repeat(users, len(head.items)), np.tile(head.items, 3))
-    torch.testing.assert_close((states * who).sum(1), expected.flatten())
+    for user, scores in zip(users, expected, strict=True):
+        for item, score in zip(head.items[::4], scores[::4], strict=True):
+            step = head.pair_step(Examples(np.array([[user, item]]), np.array([True])))[0]
+            torch.testing.assert_close(step.loss, -functional.logsigmoid(score))
 
 
 def test_kgcn_draws_neighbours_from_the_knowledge_graph_alone(problem):

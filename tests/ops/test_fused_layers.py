@@ -122,12 +122,15 @@ def test_the_bpr_loss_agrees_with_autograd():
     assert_agree(lambda: _BPRLoss.apply(rows, 0.1), [rows], lambda: plain)
 
 
-def test_the_means_of_trees_agree():
-    inputs, trees = (
-        drawn((13, 24), (5, 24)),
-        (below(13, 2), below(13, 2 + 8 * 3), below(2, 8), below(5, 8, 3)),
+@pytest.mark.parametrize("parents", [[5], [65, 20, 5]])
+def test_the_loss_of_trees_agrees(parents):
+    count, targets = 5 + 3 * parents[0], below(2, 5) > 0
+    trees = personal.Trees(below(13, 5), below(13, count), below(5, count), below(4, parents[0], 3), parents)
+    inputs = drawn((13, 24), (4, 24), *[(24, 24), (24,)] * len(parents))
+    assert_agree(
+        lambda: torch.cat([x.flatten() for x in personal.tree_loss(trees, targets, *inputs[:2], inputs[2:])]),
+        inputs,
     )
-    assert_agree(lambda: torch.cat([x.flatten() for x in personal.tree_means(*inputs, *trees)]), inputs)
 
 
 def test_the_fused_tanh_keeps_its_precision_near_zero():
