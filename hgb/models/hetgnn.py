@@ -193,6 +193,7 @@ class HetGNN(Encoder):
             content = encode(met - first)
             own_places[own] = sum(map(len, contents)) + np.arange(len(own))
             contents.append(ops.take_rows(content, places[: len(own)]))
+            assert isinstance(reader, nn.LSTM)
             parts.append(mean_output(reader, content, places[len(own) :].reshape(lists.shape)))
             owners.append(reading)
         rows, owner = (

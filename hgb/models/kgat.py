@@ -182,7 +182,7 @@ class KGAT(Encoder):
         return [Hop(self.edges, *pair, nodes) for pair in pairwise(needed)]
 
     def forward(self, plan: list[Hop]) -> Tensor:
-        h, parts = traced(plan[0].sources, self.embeddings), []
+        h, parts = traced(plan[0].sources, self.embeddings), list[Tensor]()
         for layer, hop in zip(self.layers, plan, strict=True):
             h, shown = layer(hop, h, self.weights, self.config.dropout * self.training)
             h = traced(hop.nodes, h)

@@ -39,8 +39,11 @@ def multiplex_rows(neighbours: Block, weights: Weights, nodes: Array, sizes: Seq
     base, by_relation, attention, query, lift = weights
     if fusing.suits(base, base.shape[1]):
         rows, columns = (-size % lanes.COUNT for size in attention.shape[1:])
-        padded = functional.pad(attention, (0, columns, 0, rows)), functional.pad(query, (0, columns))
-        padded += (functional.pad(lift, (0, 0, 0, rows)),)
+        attention, query = (
+            functional.pad(attention, (0, columns, 0, rows)),
+            functional.pad(query, (0, columns)),
+        )
+        padded = attention, query, functional.pad(lift, (0, 0, 0, rows))
         return _MultiplexRows.apply(neighbours, nodes.astype(np.int64), sizes, base, by_relation, *padded)
     sums, lifted = ops.propagate(neighbours, by_relation).view(len(base), len(lift), -1), []
     for relation, u in enumerate(ops.take_rows(sums, nodes).split(list(sizes))):

@@ -50,7 +50,8 @@ def balanced_pairs(
     generator = np.random.default_rng(random.randint(2**31))  # whose `choice` does not shuffle a whole group
     groups = np.sort(generator.permutation(np.flatnonzero(sizes))[:count])
     starts, share = np.cumsum(sizes) - sizes, math.ceil(count / max(len(groups), 1))
-    drawn = [starts[at] + generator.choice(sizes[at], min(share, sizes[at]), replace=False) for at in groups]
+    spans = zip(starts[groups].tolist(), sizes[groups].tolist(), strict=True)
+    drawn = [start + generator.choice(size, min(share, size), replace=False) for start, size in spans]
     rows, columns = np.divmod(order[np.concatenate([order[:0], *drawn])], len(first))
     return np.stack([walks[rows, first[columns]], walks[rows, second[columns]]])
 
