@@ -31,8 +31,9 @@ from hgb.nn.projection import feature_bytes
 from hgb.nn.trace import is_tracing
 from hgb.ops.backends import attends_at_once
 from hgb.ops.lanes import COUNT
-from hgb.ops.mapped import KERNEL_WIDTHS, Receivers, attend_mapped, round_trip_error
+from hgb.ops.mapped import Receivers, attend_mapped, round_trip_error
 from hgb.ops.plan import needed_nodes
+from hgb.ops.vectors import WIDTHS
 from hgb.walks.relations import TwoWay, two_way
 
 
@@ -185,7 +186,7 @@ class HetSANN(Encoder):
         config, total, edges = self.config, len(self.node_types), self.edges.num_edges
         heads, has_kernels = (
             config.heads * config.layers,
-            config.hidden in KERNEL_WIDTHS and attends_at_once(COUNT),
+            config.hidden in WIDTHS and attends_at_once(COUNT),
         )
         # Each layer keeps its table, as much for the penalty and its mask, and a state of each node.
         # Two gradients of one table pass. The plain ops keep more forms of both, and indices of their own.

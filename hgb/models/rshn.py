@@ -1,12 +1,8 @@
 """RSHN (Zhu et al., ICDM 2019): relation embeddings, learned on a graph of relations, offset each message."""
 
-from dataclasses import replace
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from pydantic import Field
-from scipy import sparse
 from torch import Tensor, nn
 
 from hgb import ops
@@ -16,7 +12,6 @@ from hgb.core.problem import Problem
 from hgb.models._settings import DROPOUTS, NODE_TASKS, Dropout, Hidden, Layers
 from hgb.nn import (
     BlockEncoder,
-    FeatureMatrix,
     Transform,
     TypeProjection,
     linear_default,
@@ -24,12 +19,11 @@ from hgb.nn import (
     traced,
     typed_edges,
     with_reverse_relations,
-    with_self_loops,
 )
+from hgb.ops.offset_layer import offset_layer
 from hgb.walks.random_walks import random_edges
 
 WALKS, STEPS = 5000, 3
-FEW_RELATIONS = 32  # up to here, a dense product with the counts is the faster
 
 
 class RSHNConfig(BlockTraining):
@@ -57,19 +51,6 @@ def relation_graph(edges: ops.Block, random: np.random.RandomState) -> Array:
     return normalize((counts + counts.T) * (1 - identity)) + identity
 
 
-def relation_counts(block: ops.Block) -> FeatureMatrix:
-    """[destinations, relations]: how many edges of each relation a node receives. Loops are left out."""
-    ones, shape = np.ones(block.num_edges, np.float32), (block.num_destinations, block.num_types)
-    counts = sparse.coo_array((ones, (block.destinations, block.types)), shape=shape).tocsr()[:, :-1]
-    return FeatureMatrix(counts if block.num_types > FEW_RELATIONS else counts.toarray(), shape[0])
-
-
-class OffsetPlan(NamedTuple):
-    field: ops.Plan
-    blocks: list[ops.Block]  # the field's, but that the first one's sources are global ids
-    counts: list[FeatureMatrix]  # each block's `relation_counts`
-
-
 class RSHN(BlockEncoder):
     r"""Messages offset by relation embeddings from a graph of relations (Zhu et al. 2019).
 
@@ -94,10 +75,10 @@ class RSHN(BlockEncoder):
     def __init__(self, problem: Problem, config: RSHNConfig) -> None:
         # Every relation has its reverse, so gathering from heads is HGB's gathering from tails, renamed.
         graph = with_reverse_relations(problem.graph)
-        projection, edges = TypeProjection(graph, config.hidden, init=linear_default), typed_edges(graph)
-        super().__init__(projection, with_self_loops(edges), config.layers, config)
+        projection = TypeProjection(graph, config.hidden, init=linear_default)
+        super().__init__(projection, typed_edges(graph), config.layers, config)
         self.width, self.dropout = config.hidden, config.dropout
-        affinity = torch.tensor(relation_graph(edges, run_random()), dtype=torch.float32)
+        affinity = torch.tensor(relation_graph(self.edges, run_random()), dtype=torch.float32)
         self.register_buffer("affinity", affinity, persistent=False)
         self.sharpness = nn.Parameter(torch.ones(config.relation_layers))
         self.offset = nn.Linear(len(affinity), config.hidden)
@@ -108,20 +89,13 @@ class RSHN(BlockEncoder):
     def transforms(self) -> list[Transform]:
         return Transform.each_of(self.weights)
 
-    def plan(self, nodes: Array) -> OffsetPlan:
-        field = super().plan(nodes)
-        first, *later = field.blocks
-        first = replace(first, sources=field.inputs[first.sources], num_sources=self.edges.num_sources)
-        return OffsetPlan(field, [first, *later], list(map(relation_counts, field.blocks)))
-
-    def forward(self, plan: OffsetPlan) -> Tensor:
-        h = traced(np.arange(self.edges.num_sources), self.projection())
+    def forward(self, plan: ops.Plan) -> Tensor:
+        h = traced(plan.inputs, self.inputs(plan))
         offsets = self.offset(self._relation_embeddings())
-        for weight, block, counts in zip(self.weights, plan.blocks, plan.counts, strict=True):
-            # The weight commutes with the sum, which has fewer rows. A node's own term comes by its loop.
-            h = ops.matmul(ops.propagate(block, h), weight).sub_(counts(offsets)).tanh_()
-            h = ops.dropout(traced(plan.field.inputs, h), self.dropout, self.training)
-        return plan.field.pick(h)
+        for weight, block in zip(self.weights, plan.blocks, strict=True):
+            h = offset_layer(block, h, weight, offsets)
+            h = ops.dropout(traced(plan.inputs, h), self.dropout, self.training)
+        return plan.pick(h)
 
     def _relation_embeddings(self) -> Tensor:
         """No dropout here: all edges of a relation would share one mask, and hubs would sum its noise.
@@ -132,5 +106,5 @@ class RSHN(BlockEncoder):
         identity = torch.eye(len(self.affinity), dtype=scores.dtype, device=scores.device)
         embeddings, *later = identity + scores.masked_fill(self.affinity == 0, -torch.inf).softmax(dim=2)
         for mixture in later:
-            embeddings = mixture @ ops.unit_rows(embeddings)
+            embeddings = mixture @ (embeddings / torch.linalg.vector_norm(embeddings, dim=1, keepdim=True))
         return embeddings

@@ -13,8 +13,7 @@ from torch.nn import functional
 
 from hgb import ops
 from hgb.core.graph import Array
-from hgb.ops import fused_backend, instance_kernels
-from hgb.ops.backends import backend_for
+from hgb.ops import fused_backend, fusing, instance_kernels
 from hgb.ops.block import EDGE_INDEX, NODE_INDEX, Block, Groups
 from hgb.ops.lanes import COUNT
 from hgb.ops.launching import launch
@@ -64,7 +63,7 @@ def attend_instances(
         vectors: Each $a$, `[paths, heads, width]`.
         Returns `[all paths' targets, heads, width]`.
     """
-    if backend_for(x) is fused_backend and x.dtype == torch.float32 and x.shape[1] % COUNT == 0:
+    if fusing.suits(x, x.shape[1]):
         if turns is None:
             turns = torch.ones(max(rows.lengths) * len(rows.lengths), x.shape[1] // 2, dtype=torch.complex64)
         heads, inputs = vectors.shape[1], (rows, float(slope), float(rate), x, torch.view_as_real(turns))

@@ -14,12 +14,9 @@ from torch.nn import functional
 
 from hgb import ops
 from hgb.core.graph import Array
-from hgb.ops import fused_backend, lanes, mapped_kernels, vectors
-from hgb.ops.backends import backend_for
+from hgb.ops import fused_backend, fusing, lanes, mapped_kernels, vectors
 from hgb.ops.block import Block
 from hgb.ops.launching import launch
-
-KERNEL_WIDTHS = (16, 32, 64, 128)
 
 
 class Receivers(NamedTuple):
@@ -83,8 +80,7 @@ def round_trip_error(table: Tensor, maps: Tensor, runs: Array) -> Tensor:
 
 
 def _has_kernels(table: Tensor) -> bool:
-    suits = table.dtype == torch.float32 and table.shape[2] in KERNEL_WIDTHS
-    return suits and backend_for(table) is fused_backend
+    return table.shape[2] in vectors.WIDTHS and fusing.suits(table)
 
 
 class _TypeRuns(NamedTuple):

@@ -1,7 +1,7 @@
 """A whole row of float32 numbers as one value in numba code, which stays in registers through a loop.
 
 The width is part of the type. It comes from `like`, a tuple with an entry for every eight numbers, so a
-kernel is compiled once for each width. It must be a power of two.
+kernel is compiled once for each width. It must be one of `WIDTHS`.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from numba.extending import intrinsic, models, register_model
 
 from hgb.ops.lanes import COUNT
 
+WIDTHS = (16, 32, 64, 128)
 _WORD = ir.IntType(32)
 
 

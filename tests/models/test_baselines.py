@@ -236,3 +236,8 @@ def test_magnns_batches_grow_to_keep_the_steps_few(max_steps):
     spec, config = configured("magnn", NODES, hidden=2, batch_size=2, max_steps=max_steps)
     model = build(spec, problem, config, Hardware.choose())
     assert len(list(model._batches())) == (max_steps or -(-len(problem.train) // 2))
+
+
+def test_rshns_kernels_agree_with_the_plain_ops():
+    fused, plain = (loss_and_gradients("rshn", NODES, each, hidden=16) for each in ("fused", "torch"))
+    torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-4)
