@@ -42,7 +42,7 @@ from hgb.nn import (
     xavier_normal,
 )
 from hgb.nn.memory import FLOAT, INDEX, STORED_EDGE, TRAINED_EDGE, reserve
-from hgb.nn.projection import feature_bytes, projected_bytes
+from hgb.nn.projection import feature_bytes, joined_rows, projected_bytes
 from hgb.ops import lanes
 from hgb.ops.backends import attends_at_once
 from hgb.ops.instances import InstanceRows, attend_instances
@@ -377,12 +377,15 @@ class MAGNN(Encoder):
     def forward(self, plan: InstancePlan) -> Tensor:
         maps = list[Any](self.projection)
         if plan.inputs is None:
-            rows = [traced(self.graph.nodes_of(t), each()) for t, each in zip(self.firsts, maps, strict=True)]
+            h = torch.cat(
+                [traced(self.graph.nodes_of(t), x()) for t, x in zip(self.firsts, maps, strict=True)]
+            )
         else:
-            rows = [each.rows(nodes) for each, nodes in zip(maps, plan.inputs, strict=True)]
-        h = ops.dropout(torch.cat(rows), self.config.dropout, self.training)
+            h = joined_rows(maps, plan.inputs)
+        h = ops.dropout(h, self.config.dropout, self.training)
         for layer, layer_plan in zip(self.layers[:-1], plan.layers, strict=False):
-            out, before = layer(layer_plan, h), zip(self.firsts, h.split(list(map(len, rows))), strict=True)
+            out, counts = layer(layer_plan, h), [self.graph.num_nodes[each] for each in self.firsts]
+            before = zip(self.firsts, h.split(counts), strict=True)
             h = torch.cat([ops.elu(out[each]) if each in out else kept for each, kept in before])
         return ops.take_rows(torch.cat(list(self.layers[-1](plan.layers[-1], h).values())), plan.outputs)
 

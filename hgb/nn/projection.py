@@ -1,6 +1,6 @@
 """Feature preprocessing: one linear map per node type, into a space that all types share."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -117,6 +117,16 @@ class FeatureMap(nn.Module):
             rows = look_up(self.weight, nodes, self.row_gradients)
         rows = rows if self.ids is None else rows + self.ids.rows(nodes)
         return rows if self.bias is None else rows + self.bias
+
+
+def joined_rows(maps: Sequence[FeatureMap], nodes: Sequence[Array]) -> Tensor:
+    """Each map's `rows` for its distinct nodes, one map after another."""
+    parts, rows = [], []
+    for each, own in zip(maps, nodes, strict=True):
+        is_lookup = each.features.is_one_hot and each.row_gradients is None
+        parts.append((each.weight, each.bias) if is_lookup else (each.rows(own), None))
+        rows.append(own if is_lookup else np.arange(len(own)))
+    return pick(Picks.in_turn(rows), parts)
 
 
 def feature_bytes(model: nn.Module) -> int:

@@ -39,7 +39,7 @@ def to_device(array: Array, device: torch.device, dtype: torch.dtype | None = No
         A tensor of the array's shape. Other calls may return it too, so do not change it in place.
     """
     if device.type == "cpu":
-        return torch.tensor(array, dtype=dtype)
+        return torch.from_numpy(np.array(array, order="C")).to(dtype)  # quicker than `torch.tensor`
     owner = array = np.asarray(array)
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
