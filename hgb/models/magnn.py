@@ -301,10 +301,12 @@ class MAGNN(Encoder):
         self.outputs = graph.nodes_of_types(self.layer_paths[-1])
         self.fixed_random = run_random()
         self.pools: dict[MetaPath, InstancePool] = {}
-        if isinstance(problem.task, LinkPrediction):
-            steps = -(-len(problem.train) // _batch_size(problem, config))
-            self.pools = {path: InstancePool(each, steps) for path, each in self.instances.items()}
-        batch = self.outputs[: _batch_size(problem, config) or None]
+        size, is_links = _batch_size(problem, config), isinstance(problem.task, LinkPrediction)
+        # A pool lasts an epoch, in which a training node is in one step, and an end of links in many.
+        for path, each in self.instances.items() if is_links or (size and config.layers == 1) else ():
+            nodes = np.arange(len(each.counts)) if is_links else np.unique(problem.train.queries)
+            self.pools[path] = InstancePool(each, max(1, -(-len(problem.train) // size)), nodes)
+        batch = self.outputs[: size or None]
         reserve(self._sample_bytes(), step=MAGNN.step_bytes(self, batch))
 
     def transforms(self) -> list[Transform]:
@@ -348,9 +350,8 @@ class MAGNN(Encoder):
         """Of the instances that validation keeps for every node, and of the pools that steps draw from."""
         paths = (path for paths in self.layer_paths for of_type in paths.values() for path in of_type)
         members = {path: (len(path) + 1) * self._sample_sizes(path).sum() for path in self.instances}
-        return INDEX * sum(members[path] for path in self.pools) + 2 * INDEX * sum(
-            members[path] for path in paths
-        )
+        pooled = sum(members[path] * len(each.nodes) / len(each.places) for path, each in self.pools.items())
+        return INDEX * pooled + 2 * INDEX * sum(members[path] for path in paths)
 
     def _sample_sizes(self, path: MetaPath) -> Array:
         return np.minimum(self.instances[path].counts, self.config.instances)
@@ -363,7 +364,10 @@ class MAGNN(Encoder):
         if not self.config.batch_size and links is None and not any(map(self._is_sampled, self.instances)):
             return self.plan(nodes)
         computed = np.unique(nodes) if self.config.batch_size else self.outputs
-        layers, outputs = self._draw(computed, links, _step_seeds()), np.searchsorted(computed, nodes)
+        layers, outputs = (
+            self._draw(computed, links, self.instances | self.pools, _step_seeds()),
+            np.searchsorted(computed, nodes),
+        )
         if self.config.layers > 1 or not self.config.batch_size:  # a layer then computes every node
             return InstancePlan(layers, outputs)
         ((targets, rows),), firsts = layers, list(self.firsts.values())
@@ -405,33 +409,40 @@ class MAGNN(Encoder):
 
     @cached_property
     def _fixed_samples(self) -> list[LayerPlan]:
-        return self._draw(self.outputs, None, iter(lambda: self.fixed_random.randint(2**31), None))
+        seeds = iter(lambda: self.fixed_random.randint(2**31), None)
+        return self._draw(self.outputs, None, self.instances, seeds)
 
-    def _draw(self, outputs: Array, hidden: Array | None, seeds: Iterator[int]) -> list[LayerPlan]:
+    def _draw(
+        self,
+        outputs: Array,
+        hidden: Array | None,
+        sources: Mapping[MetaPath, Instances | InstancePool],
+        seeds: Iterator[int],
+    ) -> list[LayerPlan]:
         def wanted(node_type: str, is_last: bool) -> Array:
             first, count = self.graph.offsets[node_type], self.graph.num_nodes[node_type]
             if is_last:
                 return outputs[slice(*np.searchsorted(outputs, [first, first + count]))]
             return self.graph.nodes_of(node_type)
 
+        def sample(path: MetaPath, nodes: Array) -> tuple[Array, Array]:
+            first = self.graph.offsets[path[0].head]
+            sizes, walks = sources[path].sample(nodes - first, self.config.instances, next(seeds))
+            for position, relation in enumerate(path):
+                if hidden is not None and relation not in self.graph.independent:
+                    walks = _without_links(self.graph, hidden, relation, position, sizes, walks)
+            return sizes, walks
+
         layers = []
         for number, paths in enumerate(self.layer_paths, 1):
             targets = [wanted(each, number == self.config.layers) for each in paths]
             drawn = [
-                (path, *self._sample(path, nodes, hidden, next(seeds)))
+                (path, *sample(path, nodes))
                 for nodes, of_type in zip(targets, paths.values(), strict=True)
                 for path in of_type
             ]
             layers.append(LayerPlan(targets, instance_rows(drawn, self.firsts)))
         return layers
-
-    def _sample(self, path: MetaPath, nodes: Array, hidden: Array | None, seed: int) -> tuple[Array, Array]:
-        source = self.instances[path] if hidden is None else self.pools[path]
-        sizes, walks = source.sample(nodes - self.graph.offsets[path[0].head], self.config.instances, seed)
-        for position, relation in enumerate(path):
-            if hidden is not None and relation not in self.graph.independent:
-                walks = _without_links(self.graph, hidden, relation, position, sizes, walks)
-        return sizes, walks
 
 
 def instance_rows(drawn: Sequence[tuple[MetaPath, Array, Array]], firsts: Mapping[str, int]) -> InstanceRows:

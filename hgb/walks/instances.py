@@ -67,17 +67,23 @@ class Instances:
 
 
 class InstancePool:
-    """Keeps one sample of every node for `uses` requests. A node is asked for in many of them."""
+    """Draws for all of some sorted `nodes` at once, which is quicker, and keeps that for `uses` requests."""
 
-    def __init__(self, instances: Instances, uses: int) -> None:
-        self.instances, self.uses, self.served = instances, uses, 0
+    def __init__(self, instances: Instances, uses: int, nodes: Array) -> None:
+        self.instances, self.uses, self.nodes, self.served = instances, uses, nodes, 0
+        self.places = np.full(len(instances.counts), -1)
+        self.places[nodes] = np.arange(len(nodes))
 
     def sample(self, nodes: Array, limit: int, seed: int) -> tuple[Array, Array]:
+        """As `Instances.sample`. A request with any other node is drawn on its own."""
+        if ((places := self.places[nodes]) < 0).any():
+            return self.instances.sample(nodes, limit, seed)
         if self.served % self.uses == 0:
-            self.sizes, self.walks = self.instances.sample(np.arange(len(self.instances.counts)), limit, seed)
+            self.sizes, self.walks = self.instances.sample(self.nodes, limit, seed)
+            self.firsts = np.cumsum(self.sizes) - self.sizes
         self.served += 1
-        sizes = self.sizes[nodes]
-        return sizes, self.walks.take(spans(np.cumsum(self.sizes)[nodes] - sizes, sizes), axis=0)
+        sizes = self.sizes[places]
+        return sizes, self.walks.take(spans(self.firsts[places], sizes), axis=0)
 
 
 @cached_njit()

@@ -33,10 +33,16 @@ def test_instances_are_distinct_walks_up_to_the_limit(seed, limit):
 
 def test_a_pool_serves_one_sample_until_it_is_used_up():
     instances, nodes = Instances(random_steps(0, density=0.9)), np.array([5, 2])
-    pool = InstancePool(instances, uses=2)
+    pool = InstancePool(instances, 2, np.arange(7))
     for seed, drawn_with in [(0, 0), (1, 0), (2, 2)]:
         expected = instances.sample(np.arange(7), 3, drawn_with)[1].reshape(7, 3, -1)[nodes]
         assert pool.sample(nodes, 3, seed)[1].tolist() == np.concatenate(expected).tolist()
+
+
+def test_a_pool_draws_anew_for_nodes_that_it_lacks():
+    instances, nodes = Instances(random_steps(0, density=0.9)), np.array([2, 5])
+    pool = InstancePool(instances, 2, np.array([1, 2]))
+    assert pool.sample(nodes, 3, 4)[1].tolist() == instances.sample(nodes, 3, 4)[1].tolist()
 
 
 def test_an_instance_weighs_the_inverse_fourth_root_of_its_ends_count():
