@@ -9,13 +9,14 @@ from hgb.nn import TypeProjection
 COUNTS = {"dense": 70, "ids": 90, "none": 0, "sparse": 50, "unused": 40}
 
 
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(
     ("nodes", "is_picked"),
     [
         (np.r_[80:140, 0:70:2, 200:250, 141:160], True),
         (np.r_[0:60], True),
         (np.r_[0:60, 0:60], False),
-        (np.random.default_rng(0).permutation(250), False),
+        (np.random.default_rng(0).permutation(250), True),
     ],
 )
 def test_a_plans_inputs_are_its_rows_of_the_whole_projection(nodes, is_picked):
@@ -23,9 +24,9 @@ def test_a_plans_inputs_are_its_rows_of_the_whole_projection(nodes, is_picked):
         "dense": np.random.default_rng(0).normal(size=(70, 3)).astype(np.float32),
         "sparse": sparse.eye_array(50, dtype=np.float32, format="csr"),
     }
-    projection = TypeProjection(Graph(COUNTS, {}, features), 4, unused=["unused"])
+    projection = TypeProjection(Graph(COUNTS, {}, features), 8, unused=["unused"])
     projection.add_ids(["dense"])
-    plan, grad = ops.Plan(nodes, (), nodes[:0]), torch.randn(len(nodes), 4)
+    plan, grad = ops.Plan(nodes, (), nodes[:0]), torch.randn(len(nodes), 8)
     got, expected = projection.inputs(plan), projection()[nodes]
     assert (plan.derived["picks"] is not None) == is_picked
     torch.testing.assert_close(got, expected)
