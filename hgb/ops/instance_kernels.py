@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from hgb.core.graph import Array
 from hgb.ops import masks
 from hgb.ops.kernels import helper, kernel
-from hgb.ops.lanes import COUNT, LANES, add_at, exp, filled, if_greater, load, store
+from hgb.ops.lanes import COUNT, LANES, add_at, exp, filled, if_greater, load, multiply_add, prefetch, store
 
 _inline = njit(inline="always")
 
@@ -82,7 +82,7 @@ def pass_table_back(
                 grad = grad + load(table_grads, (part * rows + row) * pieces + piece)
             for head in range(COUNT):
                 at = (path * COUNT + head) * pieces + piece
-                grad = grad + filled(shares[head]) * load(vectors, at)
+                grad = multiply_add(filled(shares[head]), load(vectors, at), grad)
                 add_at(vectors_grad, at * COUNT, filled(shares[head]) * own)
             in_x, in_turns = node * pieces + piece, kind * pieces + piece
             add_at(x_grad, in_x * COUNT, _times_conjugate(grad, load(turns, in_turns)))
@@ -109,6 +109,13 @@ def _sums(members: Array, first: int, length: int, left: int, table: Array, piec
         e2 = e2 + load(table, members[np.uint64(at + i2)] * pieces + piece)
         e3 = e3 + load(table, members[np.uint64(at + i3)] * pieces + piece)
     return e0, e1, e2, e3
+
+
+@_inline
+def _prefetch_rows(members: Array, first: int, count: int, x: Array) -> None:
+    for at in range(first, min(first + count, len(members))):
+        for k in range(0, x.shape[1], 16):
+            prefetch(x, members[np.uint64(at)] * x.shape[1] + k)
 
 
 @_inline
@@ -146,12 +153,16 @@ def _forward_rows(
             store(out, row * COUNT * pieces + at, filled(0))
         for group in range(first, last, 4):
             _fill_kept(kept, weights, group, last, length, key, rate)
+            start, left = base + group * length, last - group
+            _prefetch_rows(members, start + min(4, left) * length, 4 * length, table)
             for piece in range(pieces):
-                e0, e1, e2, e3 = _sums(members, base + group * length, length, last - group, table, piece)
+                e0, e1, e2, e3 = _sums(members, start, length, left, table, piece)
                 for head in range(COUNT):
-                    one = filled(kept[head]) * e0 + filled(kept[COUNT + head]) * e1
-                    two = filled(kept[2 * COUNT + head]) * e2 + filled(kept[3 * COUNT + head]) * e3
-                    add_at(out, ((row * COUNT + head) * pieces + piece) * COUNT, one + two)
+                    at = (row * COUNT + head) * pieces + piece
+                    total = multiply_add(filled(kept[head]), e0, load(out, at))
+                    total = multiply_add(filled(kept[COUNT + head]), e1, total)
+                    total = multiply_add(filled(kept[2 * COUNT + head]), e2, total)
+                    store(out, at, multiply_add(filled(kept[3 * COUNT + head]), e3, total))
 
 
 @_inline
@@ -178,6 +189,8 @@ def _backward_rows(
         for group in range(first, last, 4):
             _fill_kept(kept, weights, group, last, length, key, rate)
             start, left = base + group * length, last - group
+            _prefetch_rows(members, start + min(4, left) * length, 4 * length, table)
+            _prefetch_rows(members, start + min(4, left) * length, 4 * length, table_grad)
             for piece in range(pieces):
                 e0, e1, e2, e3 = _sums(members, start, length, left, table, piece)
                 store(sums, piece, e0)
@@ -188,7 +201,7 @@ def _backward_rows(
                     total = filled(0)
                     for head in range(COUNT):
                         incoming = load(grad, (row * COUNT + head) * pieces + piece)
-                        total = total + filled(kept[np.uint64(at * COUNT + head)]) * incoming
+                        total = multiply_add(filled(kept[np.uint64(at * COUNT + head)]), incoming, total)
                     _add_to_rows(members, start + at * length, length, table_grad, piece, total)
             a0 = a1 = a2 = a3 = filled(0)
             for k in range(width):
