@@ -46,6 +46,7 @@ from hgb.nn.projection import feature_bytes, joined_rows, projected_bytes
 from hgb.ops import lanes
 from hgb.ops.backends import attends_at_once
 from hgb.ops.instances import InstanceRows, attend_instances
+from hgb.ops.vectors import WIDTHS
 from hgb.tasks import LinkPrediction, Problem
 from hgb.walks.instances import InstancePool, Instances, as_table, drop_crossing
 from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
@@ -338,7 +339,7 @@ class MAGNN(Encoder):
         table = sum(min(count, self.graph.num_nodes[each]) for each in _types_on(path)) * config.hidden
         outputs = len(sizes) * (2 * config.heads * config.hidden + config.fusion_width)
         instance, indices = max(config.heads, lanes.COUNT), STORED_EDGE * (len(path) + 1)
-        if config.hidden % lanes.COUNT or not attends_at_once(lanes.COUNT):
+        if config.hidden not in WIDTHS or not attends_at_once(lanes.COUNT):
             # An instance is then an edge for each of its nodes, one to its target, and an encoding.
             instance, indices = (
                 config.hidden + 3 * config.heads,

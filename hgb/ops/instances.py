@@ -17,6 +17,7 @@ from hgb.ops import fused_backend, fusing, instance_kernels
 from hgb.ops.block import EDGE_INDEX, NODE_INDEX, Block, Groups
 from hgb.ops.lanes import COUNT
 from hgb.ops.launching import launch
+from hgb.ops.vectors import WIDTHS, like
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def attend_instances(
         vectors: Each $a$, `[paths, heads, width]`.
         Returns `[all paths' targets, heads, width]`.
     """
-    if fusing.suits(x, x.shape[1]):
+    if x.shape[1] in WIDTHS and fusing.suits(x):
         if turns is None:
             turns = torch.ones(max(rows.lengths) * len(rows.lengths), x.shape[1] // 2, dtype=torch.complex64)
         heads, inputs = vectors.shape[1], (rows, float(slope), float(rate), x, torch.view_as_real(turns))
@@ -91,16 +92,8 @@ class _Attend(Function):
         table, terms = (x.new_empty(len(rows.nodes), width) for width in (x.shape[1], COUNT))
         weights, out = x.new_empty(int(groups.starts[-1]), COUNT), x.new_empty(len(groups), COUNT, x.shape[1])
         ctx.rows, parts = (rows.nodes, rows.kinds), groups.parts(torch.get_num_threads())
-        ctx.instances = (
-            parts,
-            groups.starts,
-            firsts,
-            lengths,
-            rows.members,
-            slope,
-            fused_backend.draw_key(rate),
-            rate,
-        )
+        settings = slope, fused_backend.draw_key(rate), rate
+        ctx.instances = like(x.shape[1]), parts, groups.starts, firsts, lengths, rows.members, *settings
         launch(instance_kernels.fill_table, *ctx.rows, x, turns, vectors.mT, table, terms)
         launch(instance_kernels.forward, *ctx.instances, table, terms, weights, out)
         ctx.save_for_backward(x, turns, vectors, table, terms, weights)
@@ -110,7 +103,7 @@ class _Attend(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         *inputs, table, terms, weights = ctx.saved_tensors
-        by_part = [each.new_zeros(len(ctx.instances[0]) - 1, *each.shape) for each in (table, terms)]
+        by_part = [each.new_zeros(len(ctx.instances[1]) - 1, *each.shape) for each in (table, terms)]
         grads, products = [each.new_zeros(each.shape) for each in inputs], torch.empty_like(weights)
         launch(instance_kernels.backward, *ctx.instances, table, terms, weights, grad, products, *by_part)
         launch(instance_kernels.pass_table_back, *ctx.rows, *inputs, table, *by_part, *grads)

@@ -221,7 +221,7 @@ def test_magnns_kernels_agree_with_the_plain_ops(encoder, heads):
 
 
 def test_magnns_kernels_drop_the_weights_that_dropout_would():
-    model = magnn.MAGNN(NodeClassification.toy_problem(), magnn.MAGNN.Config(hidden=8, dropout=0))
+    model = magnn.MAGNN(NodeClassification.toy_problem(), magnn.MAGNN.Config(hidden=16, dropout=0))
     plan, found = model.step_plan(model.outputs[:9], None), []
     for dtype in (torch.float32, torch.float64):  # the second has no kernel of its own
         torch.manual_seed(1)
