@@ -135,6 +135,7 @@ class _Attention(Function):
         block, (weights, *terms) = ctx.block, ctx.saved_tensors
         rows, grad = block.by_destination, _softmax_backward(block, weights, grad)
         _launch_rows(kernels.edge_scores_backward, rows, block.sources, block.types, *terms, ctx.slope, grad)
+        type_grad: Tensor | None
         if scattering.pays(block, grad):
             source_grad = scattering.sum_by(block.sources, block.num_sources, grad)
             type_grad = scattering.sum_by(block.types, block.num_types, grad)

@@ -65,9 +65,9 @@ def update_rows(
     table: Tensor, means: Tensor, squares: Tensor,
 ) -> None:  # fmt: skip
     """Adam's step on distinct rows. Each has its own L2 `penalty`, and factor `shrink` of decoupled decay."""
-    decays = (to_device(each, table.device, table.dtype) for each in (penalty, shrink))
+    penalties, shrinks = (to_device(each, table.device, table.dtype) for each in (penalty, shrink))
     update = partial(fused_backend.launch, _kernel) if backend_for(table) is fused_backend else _in_torch
-    update(to_device(rows, table.device), grad, *decays, rates, table, means, squares)
+    update(to_device(rows, table.device), grad, penalties, shrinks, rates, table, means, squares)
 
 
 def _in_torch(

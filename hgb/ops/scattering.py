@@ -3,6 +3,8 @@
 Sorting such edges by source costs more than it gains, so these kernels take them in their own order.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numba import prange
@@ -52,9 +54,9 @@ def _scatter(threads: int, starts: Array, sources: Array, y: Array, weights: Arr
 
 
 @cached_njit(inline="always")
-def _owner(source: int, threads: int) -> int:
+def _owner(source: Any, threads: int) -> int:
     """Runs of 64 sources go to the threads by a hash, which shares out the work without counting it."""
-    return ((np.int64(source) >> 6) * 0x9E37 & 0xFFFF) * threads >> 16
+    return ((source >> 6) * 0x9E37 & 0xFFFF) * threads >> 16
 
 
 @cached_njit()

@@ -46,10 +46,8 @@ class LazyTable:
         waited, self.moved[rows] = self.steps - self.moved[rows], self.steps
         lr, decay, eps = (float(self.group[each]) for each in ("lr", "weight_decay", "eps"))
         beta1, beta2 = map(float, self.group["betas"])
-        if self.is_decoupled:
-            penalty, shrink = np.zeros(len(rows)), (1 - lr * decay) ** waited
-        else:
-            penalty, shrink = decay * waited, np.ones(len(rows))
+        penalty = np.zeros(len(rows)) if self.is_decoupled else decay * waited
+        shrink = (1 - lr * decay) ** waited if self.is_decoupled else np.ones(len(rows))
         rates = Rates(lr / (1 - beta1**self.steps), (1 - beta2**self.steps) ** -0.5, beta1, beta2, eps)
         moments = self.state["exp_avg"], self.state["exp_avg_sq"]
         update_rows(rows, grad, penalty, shrink, rates, self.table, *moments)
