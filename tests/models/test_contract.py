@@ -117,6 +117,8 @@ def test_it_beats_the_floor_on_a_planted_graph(name, task, device):
         settings |= {"epochs": 10}  # of several steps each
     if task == VALUES:
         settings |= {"features": "none"}  # the users' own features are noise
+    if name == "hetgnn" and task == VALUES:
+        settings |= {"hidden": 32}  # narrower, its embeddings find the groups for only some seeds
     if name == "hgt":
         settings |= {"hidden": 64, "heads": 8, "epochs": 100}  # narrower, it stays on its first plateau
     model_score, floor_score = (planted_scores(each, task, device, **settings) for each in (name, floor))
