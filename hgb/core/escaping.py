@@ -3,7 +3,7 @@
 import re
 
 # Leading apostrophes count, so that `=a` and `'=a` stay apart. A signed number is no formula.
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)'*\s*[=+\-@]")
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?([eE][+-]?\d+)?\Z)'*\s*[=+\-@]")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _MARKUP = re.compile(
     r"""[\\`*\[\]<>|&~$\#]                              # emphasis, links, HTML, cells, entities, maths

@@ -258,7 +258,8 @@ def test_new_links_of_an_imported_set_are_those_that_its_tables_lack(tmp_path):
     ("text", "cell"),
     [
         *((text, text) for text in ["007", "NA", "1e5", "-3", "+4.5", "张伟", "a=b", "'t Hooft", ""]),
-        *((text, f"'{text}") for text in ["=1+1", "+A1", "-2+3", "@me", " =1", "'=1"]),
+        *((text, f"'{text}") for text in ["=1+1", "+A1", "-2+3", "@me", " =1", "'=1", "-1e5+A1"]),
+        ("-5.39e-05", "-5.39e-05"),  # a score, which `hgb evaluate` has to read back
         ("\t=1", '"\'\t=1"'),
         ("a\r=1", '"a\r=1"'),
         ('say "a,b"', '"say ""a,b"""'),
