@@ -33,14 +33,16 @@ def identity(table: Any) -> Hashable:
     return tables.identity(table)
 
 
-def named_columns(description: Description, table: Any) -> set[str]:
-    """The keys of the table's columns that the description names, and that `*` therefore skips."""
-    target = description.target
+def named_columns(description: Description) -> dict[str, set[str]]:
+    """By node type, the keys of its table's columns that the description names, and that `*` skips."""
+    target, by_table = description.target, defaultdict[Hashable, set[str]](set)
     names = {column_key(name) for name in (target.column, target.id, description.split.column) if name}
     parts: list[Any] = [*description.nodes.values(), *description.relations().values()]
-    timed = [each.time for each in parts if each.time and identity(each.table) == identity(table)]
-    names |= {column_key(name) for time in timed for name in time.columns}
-    return names.union(*(use.columns for use in _uses(description) if use.table == identity(table)))
+    for each in (each for each in parts if each.time):
+        by_table[identity(each.table)].update(map(column_key, each.time.columns))
+    for use in _uses(description):
+        by_table[use.table] |= use.columns
+    return {name: names | by_table[identity(nodes.table)] for name, nodes in description.nodes.items()}
 
 
 def refuse_target_as_input(description: Description) -> None:

@@ -143,9 +143,12 @@ def read_network(
         return time.columns if timed and time else []
 
     wanted = {each: [*edge_columns.get(each, ()), *columns(edges.time)] for each, edges in relations.items()}
+    reserved = leaks.named_columns(description)
     # Every header and size is checked before the first cell is read.
     node_tables = {
-        name: _open_nodes(description, name, [*node_columns.get(name, ()), *columns(nodes.time)], wanted)
+        name: _open_nodes(
+            description, name, [*node_columns.get(name, ()), *columns(nodes.time)], wanted, reserved[name]
+        )
         for name, nodes in description.nodes.items()
         if nodes.id
     }
@@ -195,7 +198,9 @@ def read_network(
             edge_times |= {each: times[own] for each, own in groups.items()}
     require_within("relations", len(edges), "The graph")
     require_within("edges", sum(each.shape[1] for each in edges.values()), "The graph")
-    specs = {name: _expanded(description, name, table) for name, table in node_tables.items()}
+    specs = {
+        name: _expanded(description.nodes[name], table, reserved[name]) for name, table in node_tables.items()
+    }
     node_times = dating.node_times(description, clock, rows, edges) if timed else {}
     for each, key in described.items():
         if timed and (time := relations[key].time) and time.of:
@@ -243,6 +248,7 @@ def _open_nodes(
     node_type: str,
     more: Iterable[str | None],
     edge_columns: Mapping[Relation, Iterable[str | None]],
+    reserved: set[str],
 ) -> AnyTable:
     nodes = description.nodes[node_type]
     names = [nodes.id, *(name for name in nodes.features if "*" not in name)]
@@ -250,16 +256,14 @@ def _open_nodes(
         if relation.head == node_type and isinstance(edges.tail, Link):
             names += _edge_columns(edges, edge_columns[relation])
     table = open_section(description, nodes, node_type, [*names, *more])
-    table = table.with_columns(_expanded(description, node_type, table).features)
+    table = table.with_columns(_expanded(nodes, table, reserved).features)
     if nodes.repeated == "refuse":
         require_within("nodes", table.size, table.place)
     return table
 
 
-def _expanded(description: Description, node_type: str, table: AnyTable) -> Any:
+def _expanded(nodes: Any, table: AnyTable, reserved: set[str]) -> Any:
     """The type's settings, with the columns that each `*` stands for."""
-    nodes = description.nodes[node_type]
-    reserved = leaks.named_columns(description, nodes.table)
     return nodes.model_copy(update={kind: table.expand(getattr(nodes, kind), reserved) for kind in KINDS})
 
 
