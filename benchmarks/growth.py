@@ -66,10 +66,11 @@ NARROW = {"epochs": 1, "hidden": 8, "rivals": 64, "pretraining_steps": 5, "pretr
 # Validation would choose these, and so make the two sizes do other work.
 FIXED = {"linear": {"penalty": 10}, "ease": {"penalty": 100}}
 FIXED |= {"rgcn": {"blocks": 2}, "han": {"max_pairs": 20_000}}  # a cap that both sizes reach
-SLOW = ("ease", "linear", "gatne", "hetgnn", "magnn")  # these get a quarter of the users
+SLOW = ("ease", "linear", "gbdt", "gatne", "hetgnn", "magnn")  # these get a quarter of the users
 # Work that is larger than linear by its definition. docs/scale.md has its limits.
 WHOLE_STEPS, ALL_PAIRS = "each step of batch_size updates every node", "it ranks all pairs"
 CAUSES = {
+    **{("hgb describe", task): "it tries each column against each table" for task in TASKS},
     **{("ease", task): "it inverts a dense matrix" for task in ("links", "items")},
     **{(name, "items"): WHOLE_STEPS for name in ("mf", "lightgcn", "kgat", "kgcn", "kgnn_ls")},
     **{(f"hgb {name}", task): ALL_PAIRS for name in ("run", "report") for task in ("links", "items")},
@@ -115,7 +116,7 @@ def forked(works, seconds):
             resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
             outcome = [*map(measured, works)][-2:]
         except BaseException as error:
-            refused = isinstance(error, hgb.HGBError) or isinstance(error.__cause__, hgb.HGBError)
+            refused = isinstance(error, hgb.HGBError)  # by a model; a command has no reason to refuse
             outcome = f"{'refused' if refused else '! ' + type(error).__name__}: {str(error)[:90]}"
         os.write(writing, pickle.dumps(outcome))
         os._exit(0)

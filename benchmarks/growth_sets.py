@@ -40,7 +40,8 @@ def write_set(task: str, axis: str, times: int, users: int, out: Path) -> Path:
         targets = [name for _, name, _ in shape.edges if name.startswith("knows")]
         description["target"] = {"relation": targets if axis == "relations" else "buys"}
         description["target"] |= {"task": "recommendation"} if task == "items" else {}
-        description["split"] = {"by": "random", "valid": 0}  # so that each seed draws its negatives
+        # A seed draws its own validation links and negatives, except where relations are too small for that.
+        description["split"] = {"by": "random", "valid": 0.1 if axis == "relations" else 0}
     elif task == "values":
         description["nodes"]["user"]["numeric"] = "f1"
         description["target"] = {"node": "user", "column": "f0", "task": "regression"}
