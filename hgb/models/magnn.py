@@ -338,7 +338,7 @@ class MAGNN(Encoder):
         config, count = self.config, float(sizes.sum())
         table = sum(min(count, self.graph.num_nodes[each]) for each in _types_on(path)) * config.hidden
         outputs = len(sizes) * (2 * config.heads * config.hidden + config.fusion_width)
-        instance, indices = max(config.heads, lanes.COUNT), STORED_EDGE * (len(path) + 1)
+        instance, indices = max(config.heads, lanes.COUNT), 2 * INDEX * (len(path) + 1)
         if config.hidden not in WIDTHS or not attends_at_once(lanes.COUNT):
             # An instance is then an edge for each of its nodes, one to its target, and an encoding.
             instance, indices = (
@@ -352,7 +352,8 @@ class MAGNN(Encoder):
         paths = (path for paths in self.layer_paths for of_type in paths.values() for path in of_type)
         members = {path: (len(path) + 1) * self._sample_sizes(path).sum() for path in self.instances}
         pooled = sum(members[path] * len(each.nodes) / len(each.places) for path, each in self.pools.items())
-        return INDEX * pooled + 2 * INDEX * sum(members[path] for path in paths)
+        # A pool's next draw is made beside its last. Validation's rows are uint32.
+        return 2 * INDEX * pooled + 4 * sum(members[path] for path in paths)
 
     def _sample_sizes(self, path: MetaPath) -> Array:
         return np.minimum(self.instances[path].counts, self.config.instances)

@@ -145,7 +145,7 @@ def _forward_rows(
         for head in range(COUNT):
             vectors.store(out, row * COUNT + head, vectors.zeros(like))
         for chunk in range(first, last, CHUNK):
-            size = min(CHUNK, last - chunk)
+            size = min(CHUNK, int(last - chunk))
             for at in range(size):
                 store(kept, at, _kept(weights, chunk + at, length, key, rate))
                 vectors.store(sums, at, _sum(members, base + (chunk + at) * length, length, table, like))

@@ -56,7 +56,7 @@ def load(_: Any, array: Any, row: Any, like: Any) -> Any:
     width = COUNT * len(like)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[:2], width), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], width), align=4)
 
     return _Vector(width)(array, types.int64, like), generate
 
@@ -64,7 +64,9 @@ def load(_: Any, array: Any, row: Any, like: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], vector.width), align=4)
+        builder.store(
+            values[2], _address(context, builder, array, values[0], values[1], vector.width), align=4
+        )
 
     return types.void(array, types.int64, vector), generate
 
@@ -75,7 +77,7 @@ def masked(_: Any, vector: Any, flags: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         words = ir.VectorType(_WORD, vector.width)
-        mask = builder.load(_address(context, builder, flags, *values[1:], vector.width), align=1)
+        mask = builder.load(_address(context, builder, flags, values[1], values[2], vector.width), align=1)
         bits = builder.and_(builder.bitcast(values[0], words), builder.sext(mask, words))
         return builder.bitcast(bits, values[0].type)
 
