@@ -66,7 +66,7 @@ NARROW = {"epochs": 1, "hidden": 8, "rivals": 64, "pretraining_steps": 5, "pretr
 # Validation would choose these, and so make the two sizes do other work.
 FIXED = {"linear": {"penalty": 10}, "ease": {"penalty": 100}}
 FIXED |= {"rgcn": {"blocks": 2}, "han": {"max_pairs": 20_000}}  # a cap that both sizes reach
-SLOW = ("ease", "linear", "gbdt", "gatne", "hetgnn", "magnn")  # these get a quarter of the users
+SLOW = ("ease", "linear", "gbdt", "gatne", "hetgnn", "magnn")  # with a quarter of the users, as for times
 # Work that is larger than linear by its definition. docs/scale.md has its limits.
 WHOLE_STEPS, ALL_PAIRS = "each step of batch_size updates every node", "it ranks all pairs"
 CAUSES = {
@@ -223,10 +223,10 @@ def model_rows(names, task, axis, users, seconds, settings):
             continue
         if name in ONLY_FOR.get(task, [name]):
             warm((name, task), partial(training, spec, *tiny, settings))
-            examples = [
-                tiny,
-                *(example(task, axis, times, users // 4 if name in SLOW else users) for times in (1, TIMES)),
-            ]
+            # A quarter of the links would leave some of forty relations none to validate.
+            is_slow = task == "times" or (name in SLOW and (task, axis) != ("links", "relations"))
+            size = users // 4 if is_slow else users
+            examples = [tiny, *(example(task, axis, times, size) for times in (1, TIMES))]
             works = [partial(training, spec, *each, settings) for each in examples]
             yield row(name, task, axis, forked(works, seconds))
 
