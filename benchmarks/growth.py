@@ -66,10 +66,19 @@ NARROW = {"epochs": 1, "hidden": 8, "rivals": 64, "pretraining_steps": 5, "pretr
 # Validation would choose these, and so make the two sizes do other work.
 FIXED = {"linear": {"penalty": 10}, "ease": {"penalty": 100}}
 FIXED |= {"rgcn": {"blocks": 2}, "han": {"max_pairs": 20_000}}  # a cap that both sizes reach
-SLOW = ("ease", "linear", "gbdt", "gatne", "hetgnn", "magnn")  # with a quarter of the users, as for times
+SLOW = (
+    "ease",
+    "linear",
+    "gbdt",
+    "gatne",
+    "han",
+    "hetgnn",
+    "magnn",
+)  # with a quarter of the users, as for times
 # Work that is larger than linear by its definition. docs/scale.md has its limits.
 WHOLE_STEPS, ALL_PAIRS = "each step of batch_size updates every node", "it ranks all pairs"
 CAUSES = {
+    ("gatne", "links"): "each relation attends over all relations",
     **{("hgb describe", task): "it tries each column against each table" for task in TASKS},
     **{("ease", task): "it inverts a dense matrix" for task in ("links", "items")},
     **{(name, "items"): WHOLE_STEPS for name in ("mf", "lightgcn", "kgat", "kgcn", "kgnn_ls")},

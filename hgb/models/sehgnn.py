@@ -186,6 +186,7 @@ class SeHGNN(Encoder):
     }
     emits_logits = True
     inductive = True
+    types_read: list[str]  # at each feature channel's end
 
     def __init__(self, problem: Problem, config: SeHGNNConfig) -> None:
         super().__init__()
@@ -310,10 +311,11 @@ class SeHGNN(Encoder):
         A state is held in groups: of channels for the products, and of rows for what joins the channels.
         Those stay in the cache, and the allocator can reuse their memory, which it cannot for whole states.
         """
-        config, (first, second), channels = self.config, self.layers, np.arange(len(self.channels))
+        config, channels = self.config, np.arange(len(self.channels))
+        first, second = (each for each in self.layers if isinstance(each, ChannelLayer))
         count = ceil(len(rows.nodes) * len(channels) * config.hidden / ENTRIES_PER_GROUP)
         count = max(min(count, MOST_GROUPS, len(rows.nodes), len(channels)), 1)
-        members, h = [each.tolist() for each in np.array_split(channels, count)], self.join.bias
+        members = [each.tolist() for each in np.array_split(channels, count)]
 
         def shown(groups: list[Tensor]) -> list[Tensor]:
             if is_tracing():
@@ -334,7 +336,7 @@ class SeHGNN(Encoder):
                     ops.dropout(self._projected(rows, group, tables), config.input_dropout, self.training)
                 )
                 x.append(ops.head_matmul(inputs[-1], weight).add_(bias))
-        h = h if self.own is None else h + self.own(inputs[0][:, 0])
+        h: Tensor = self.join.bias if self.own is None else self.join.bias + self.own(inputs[0][:, 0])
         shown(inputs).clear()
 
         x = _regrouped(x, ROWS)
