@@ -76,12 +76,12 @@ SLOW = (
     "magnn",
 )  # with a quarter of the users, as for times
 # Work that is larger than linear by its definition. docs/scale.md has its limits.
-WHOLE_STEPS, ALL_PAIRS = "each step of batch_size updates every node", "it ranks all pairs"
+WHOLE_STEPS, ALL_PAIRS = "each step updates every node, up to most_batches", "it ranks all pairs"
 CAUSES = {
     ("gatne", "links"): "each relation attends over all relations",
     **{("hgb describe", task): "it tries each column against each table" for task in TASKS},
     **{("ease", task): "it inverts a dense matrix" for task in ("links", "items")},
-    **{(name, "items"): WHOLE_STEPS for name in ("mf", "lightgcn", "kgat", "kgcn", "kgnn_ls")},
+    **{(name, "items"): WHOLE_STEPS for name in ("mf", "lightgcn", "kgat")},
     **{(f"hgb {name}", task): ALL_PAIRS for name in ("run", "report") for task in ("links", "items")},
 }
 

@@ -46,7 +46,8 @@ class Cell(NamedTuple):
             del used["min_epochs"]
         if (used.get("protocol"), used.get("balance")) == ("published", 0):
             del used["protocol"], used["balance"]
-        used = {k: x for k, x in used.items() if x or k not in ("id_types", "feature_skip", "self_term")}
+        off = ("id_types", "feature_skip", "self_term", "most_batches")
+        used = {key: value for key, value in used.items() if value or key not in off}
         if self.model == "rgcn" and config.layout == "hgb":
             del used["layout"]
         text = json.dumps([self.model, self.dataset, used, self.tested], sort_keys=True)

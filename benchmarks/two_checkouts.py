@@ -21,19 +21,21 @@ from statistics import median
 
 from tabulate import tabulate
 
+# Where a default has changed since db6d55f, the cell states it, so that both sides do the same work.
+PAIRS = "batch_size=1024,lr=0.005,weight_decay=1e-5,validate_every=0,epochs=12"
 CELLS = [
-    "magnn:DBLP",
-    "gtn:IMDB",
-    "rshn:DBLP",
-    "hetsann:ACM",
-    "gatne:LastFM",
-    "kgat:music",
-    "kgcn:music",
-    "kgnn_ls:music",
-    "han:ACM",
-    "hetgnn:IMDB",
-    "sehgnn:ACM",
-    "sehgnn:IMDB",
+    "magnn:DBLP:epochs=5",
+    "gtn:IMDB:epochs=8",
+    "rshn:DBLP:epochs=100,dropout=0.6",
+    "hetsann:ACM:epochs=7",
+    "gatne:LastFM:epochs=3",
+    "kgat:music:pretrained=false,epochs=8",
+    f"kgcn:music:{PAIRS}",
+    f"kgnn_ls:music:{PAIRS}",
+    "han:ACM:epochs=8",
+    "hetgnn:IMDB:pretraining_steps=100",
+    "sehgnn:ACM:epochs=5",
+    "sehgnn:IMDB:epochs=5",
 ]
 
 

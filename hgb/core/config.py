@@ -88,6 +88,16 @@ class OnlyFor:
         self.tasks = tasks
 
 
+MostBatches = Annotated[
+    int, Field(ge=0, description="batches grow so that an epoch has no more of them; 0 is no limit")
+]
+
+
+def grown_batch(size: int, examples: int, most_batches: int) -> int:
+    """If each step computes or updates every node, batches of a fixed size make an epoch quadratic."""
+    return max(size, -(-examples // most_batches)) if size and most_batches else size
+
+
 class Training(Settings):
     """The settings that every model has. A model's `Config` is a subclass with annotated fields.
 

@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import MostBatches, Training, grown_batch
 from hgb.core.errors import HGBError
 from hgb.core.graph import Array
 from hgb.core.problem import Examples, Problem
@@ -40,6 +40,7 @@ class Recommending(Training):
 
 class ItemConfig(Recommending):
     l2: float = Field(1e-5, ge=0, description="L2 penalty on the embeddings that a step scores")
+    most_batches: MostBatches = 128
 
 
 class _BPRLoss(Function):
@@ -75,10 +76,14 @@ class ItemHead(Head):
 
     Config: ClassVar[type[Training]] = ItemConfig
     export_options = ("ids", "all", "top")
+    _before_the_settings: ClassVar[dict[str, Any]] = {"most_batches": 0}
     task: Recommendation
 
     def __init__(self, encoder: Encoder, problem: Problem, config: Any) -> None:
         super().__init__(encoder, problem, config)
+        if getattr(config, "plan", None) != "sampled":
+            most = getattr(config, "most_batches", 0)  # a head with a `Config` of its own may lack it
+            self.batch_size = grown_batch(self.batch_size, len(problem.train), most)
         self.users, self.items = self.task.users_and_items(problem.graph)
         self.trained = self.task.matrix(problem.graph, problem.train)
         self.known = self.task.matrix(problem.graph, problem.train + problem.valid)

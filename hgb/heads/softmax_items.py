@@ -28,7 +28,7 @@ class SoftmaxItems(ItemHead):
     """Trains as `LinkHead` does, unless `loss` is `bpr`. An epoch then takes a few steps, not hundreds."""
 
     Config = SoftmaxItemConfig
-    _before_the_settings = {"loss": "bpr"}
+    _before_the_settings = ItemHead._before_the_settings | {"loss": "bpr"}
 
     def __init__(self, encoder: Encoder, problem: Problem, config: Any) -> None:
         super().__init__(encoder, problem, config)

@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import MostBatches, Training, grown_batch
 from hgb.core.graph import Array
 from hgb.core.problem import Problem
 from hgb.models._settings import DROPOUTS, Dropout, Hidden, Layers, Pretrained
@@ -45,6 +45,7 @@ class KGATConfig(Training):
     dropout: Dropout = 0.1
     pretrained: Pretrained = True
     triple_batch_size: int = Field(2048, ge=1, description="triples in each TransR step")
+    most_batches: MostBatches = 128
 
 
 class TransR(nn.Module):
@@ -116,7 +117,8 @@ class AlternatingRecipe(Recipe):
     """Each epoch ends with TransR steps, after which the attention is renewed."""
 
     def warm_start(self) -> WarmStart | None:
-        return WarmStart("mf", {"hidden": self.config.hidden}, self._load) if self.config.pretrained else None
+        settings = {"hidden": self.config.hidden, "most_batches": self.config.most_batches}
+        return WarmStart("mf", settings, self._load) if self.config.pretrained else None
 
     def phases(self) -> list[Phase]:
         return [Phase(self._triple_losses, self.optimizer(list(self.model.parameters())), each_epoch=True)]
@@ -127,7 +129,7 @@ class AlternatingRecipe(Recipe):
 
     def _triple_losses(self) -> Iterator[Tensor]:
         encoder, config = self.encoder, self.config
-        yield from encoder.trans_r.losses(encoder.embeddings, config.triple_batch_size, config.l2)
+        yield from encoder.trans_r.losses(encoder.embeddings, encoder.triple_batch, config.l2)
         with torch.no_grad():
             encoder.weights.copy_(encoder.trans_r.attention(encoder.embeddings))
 
@@ -151,6 +153,7 @@ class KGAT(Encoder):
         self.config, self.edges = config, with_inverses(typed_edges(problem.graph))
         self.embeddings = xavier_uniform(problem.graph.total_nodes, config.hidden)
         self.trans_r = TransR(self.edges, config.hidden)
+        self.triple_batch = grown_batch(config.triple_batch_size, self.edges.num_edges, config.most_batches)
         halved = (
             max(config.hidden >> index, min(NARROWEST, config.hidden)) for index in range(config.layers)
         )
@@ -172,7 +175,7 @@ class KGAT(Encoder):
         copies = 1 if fusing.suits(torch.empty(0), *(shape[1] for shape in shapes)) else 3
         states = copies * sum(count * sum(shape) for count, shape in zip(rows, shapes, strict=True))
         # TransR has Adam's moments of its own, and draws an epoch's triples at once.
-        moments, size = 2 * total * hidden, self.config.triple_batch_size
+        moments, size = 2 * total * hidden, self.triple_batch
         triples = 10 * INDEX * max(edges, size) + FLOAT * 15 * size * hidden
         indices = (STORED_EDGE + TRAINED_EDGE + 4 * INDEX) * edges
         return FLOAT * moments + indices + max(FLOAT * (states + 2 * total * hidden), triples)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hgb import ops
-from hgb.core.config import Training
+from hgb.core.config import MostBatches, Training, grown_batch
 from hgb.core.graph import Array, Graph, Relation
 from hgb.heads import ClassHead, Head, LinkHead, RegressionHead
 from hgb.models._settings import (
@@ -53,16 +53,13 @@ from hgb.walks.metapaths import MetaPath, choose_metapaths, describe
 from hgb.walks.relations import TwoWay, adjacency, two_way
 
 FEWEST_LINK_BATCHES = 10
-HGBS_BATCHES = {"max_steps": 0}
 
 
 class MAGNNConfig(Training):
     epochs: int = 100
     patience: int = 5
     batch_size: int = 8
-    max_steps: int = Field(
-        128, ge=0, description="batches grow so that an epoch has no more steps; 0 is no limit"
-    )
+    most_batches: MostBatches = 128
     lr: float = 5e-3
     weight_decay: float = 1e-3
     metapaths: MetaPaths = "auto"
@@ -181,10 +178,8 @@ class Layer(nn.Module):
 
 
 def _batch_size(problem: Problem, config: MAGNNConfig) -> int:
-    """Adam moves every weight in each step, and one-hot inputs have a row of them for each node."""
-    size, count = config.batch_size, len(problem.train)
-    if size and config.max_steps:
-        size = max(size, -(-count // config.max_steps))
+    count = len(problem.train)
+    size = grown_batch(config.batch_size, count, config.most_batches)
     if isinstance(problem.task, LinkPrediction):  # a step hides its links, and must leave most of the graph
         size = min(size or count, max(1, count // FEWEST_LINK_BATCHES))
     return size
@@ -232,12 +227,10 @@ class MAGNN(Encoder):
     space = {"hidden": (16, 32, 64), "heads": (2, 4, 8), "dropout": DROPOUTS}
     presets = {
         "DBLP": {
-            **HGBS_BATCHES,
             "features": "author:onehot",
             "metapaths": "author-paper-author,author-paper-term-paper-author,author-paper-venue-paper-author",
         },
         "ACM": {
-            **HGBS_BATCHES,
             "features": "paper:onehot",
             "metapaths": "paper-author-paper,paper-subject-paper,"
             "paper-cite-paper-author-paper,paper-cite-paper-subject-paper,"
@@ -254,11 +247,9 @@ class MAGNN(Encoder):
             "patience": 10,
             "instances": 10_000,
         },
-        "Freebase": HGBS_BATCHES,
-        **dict.fromkeys(LINK_SETS, AS_IN_HGB | HGBS_BATCHES),
+        **dict.fromkeys(LINK_SETS, AS_IN_HGB),
         "LastFM": {
             **AS_IN_HGB,
-            **HGBS_BATCHES,
             "metapaths": "user-artist-user,user-artist-tag-artist-user,user-user,"
             "artist-user-artist,artist-tag-artist,artist-user-user-artist",
         },

@@ -66,7 +66,8 @@ class FrozenFactors(Recipe):
     def warm_start(self) -> WarmStart | None:
         if not self.config.pretrained:
             return None
-        return WarmStart("mf", {"hidden": PRETRAINED_WIDTH}, self.encoder.frozen.copy_)
+        settings = {"hidden": PRETRAINED_WIDTH, "most_batches": self.config.most_batches}
+        return WarmStart("mf", settings, self.encoder.frozen.copy_)
 
 
 class SimpleHGN(LayeredEncoder):

@@ -21,7 +21,7 @@ from hgb.datasets.releases import with_content
 Preset = Mapping[str, Any]
 
 # Every model gets these on a registered set, so that its scores compare with published ones.
-AS_PUBLISHED = {"protocol": "published"}
+AS_PUBLISHED = {"protocol": "published", "most_batches": 0}
 MOST_IDS, FEWEST_EDGES = 250_000, 2  # of a type whose nodes get a vector each, and of its mean node
 
 

@@ -230,12 +230,12 @@ def test_magnns_kernels_drop_the_weights_that_dropout_would():
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("max_steps", [4, 0])
-def test_magnns_batches_grow_to_keep_the_steps_few(max_steps):
+@pytest.mark.parametrize("most_batches", [4, 0])
+def test_magnns_batches_grow_to_keep_the_steps_few(most_batches):
     problem = hgb.load_dataset("demo").problem(0)
-    spec, config = configured("magnn", NODES, hidden=2, batch_size=2, max_steps=max_steps)
+    spec, config = configured("magnn", NODES, hidden=2, batch_size=2, most_batches=most_batches)
     model = build(spec, problem, config, Hardware.choose())
-    assert len(list(model._batches())) == (max_steps or -(-len(problem.train) // 2))
+    assert len(list(model._batches())) == (most_batches or -(-len(problem.train) // 2))
 
 
 def test_rshns_kernels_agree_with_the_plain_ops():

@@ -1,5 +1,7 @@
 """The recommenders against their papers' equations, written out with loops and dense matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -175,3 +177,24 @@ def test_kgcns_users_keep_more_than_one_direction_on_music(real_data):
     head = fit(spec, data.problem(0), configure(spec, data, {"epochs": 10}), 0, Hardware.choose())[0].model
     first, second = torch.linalg.svdvals(head.encoder.embeddings.detach()[head.users])[:2]
     assert second > first / 5
+
+
+@pytest.mark.parametrize("name", ["mf", "lightgcn", "kgat"])
+def test_batches_grow_to_keep_an_epochs_steps_few(name):
+    problem = hgb.load_dataset("demo-items").problem(0)
+    models = [head_of(name, problem, batch_size=64, most_batches=most) for most in (3, 0)]
+    few, many = (sum(1 for _ in each.training_steps()) for each in models)
+    assert few in (3, 4)
+    assert many == len(problem.train) // 64 + 1 > 4
+    assert [each._report()["batch_size"] for each in models] == [-(-len(problem.train) // 3), None]
+
+
+def test_kgats_triple_batches_grow_too(problem):
+    encoder = encoder_of("kgat", problem, triple_batch_size=1, most_batches=2)
+    assert encoder.triple_batch == -(-encoder.edges.num_edges // 2) > 1
+
+
+def test_a_registered_set_keeps_its_batches():
+    data = hgb.load_dataset("demo-items")
+    assert configure(find_model("kgat"), data, {}).most_batches == 128
+    assert configure(find_model("kgat"), replace(data, official_name="music"), {}).most_batches == 0
