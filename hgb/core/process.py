@@ -15,6 +15,7 @@ OWNED = Event()  # set in the command and in workers
 _DURING_A_CALL = {"DGLBACKEND": "pytorch", "KMP_DUPLICATE_LIB_OK": "True"}
 # The standard library's folder, and that of the packages, which `pip install --target` can put anywhere.
 _LIBRARIES = tuple(f"{Path(str(find_spec(each).origin)).parents[1]}{os.sep}" for each in ("json", "numpy"))  # type: ignore[union-attr]
+_installed: dict[str, object] = {}  # thousands, which every call would otherwise look at twice
 
 
 def own_process() -> None:
@@ -48,7 +49,16 @@ def is_library(file: str) -> bool:
 
 def user_modules() -> dict[str, ModuleType]:
     """The imported modules that are neither installed nor hgb's."""
-    return {name: module for name, module in sys.modules.copy().items() if is_user_module(module)}
+    fresh = {
+        name: module for name, module in sys.modules.copy().items() if _installed.get(name) is not module
+    }
+    _installed.update((name, module) for name, module in fresh.items() if _is_installed(module))
+    return {name: module for name, module in fresh.items() if is_user_module(module)}
+
+
+def _is_installed(module: object) -> bool:
+    members = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+    return is_library(members.get("__file__") or "")
 
 
 def is_user_module(module: object) -> bool:

@@ -58,7 +58,7 @@ def costs(runs: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
     """The runs' mean time and number of parameters, and their greatest memory, where all runs tell."""
     ways: dict[str, Callable] = {"seconds": fmean, "peak_memory_mb": max, "parameters": fmean}
     told = [key for key in ways if all(key in run for run in runs)]
-    return dict.fromkeys(ways) | {key: ways[key]([run[key] for run in runs]) for key in told}
+    return dict.fromkeys(ways) | {key: ways[key]([float(run[key]) for run in runs]) for key in told}
 
 
 def hand_set(result: Result) -> dict[str, Any]:

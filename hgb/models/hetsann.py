@@ -199,8 +199,7 @@ class HetSANN(Encoder):
         return 2 * feature_bytes(self) + int(FLOAT * numbers) + indices * edges
 
     def plan(self, nodes: Array) -> Callable[[bool], list[LayerPlan]]:
-        """Gives the layers' plans, with every node's states or with only those that the outputs need."""
-
+        # Gives the layers' plans, with every node's states or with only those that the outputs need.
         @cache
         def layers(is_whole: bool) -> list[LayerPlan]:
             depth, everyone = self.config.layers, np.arange(len(self.node_types))

@@ -13,6 +13,7 @@ from hgb.comparison import outcomes, plot, publishing
 from hgb.comparison.description import Layout
 from hgb.comparison.table import Block, make_table
 from hgb.core.outputs import LIST
+from hgb.core.result import costs
 from hgb.leaderboard.stored import read_summary
 from tests.comparison.running import rows
 from tests.leaderboard.boards import editing, leaderboard
@@ -90,6 +91,10 @@ def test_a_run_its_loose_files_its_entry_and_its_stored_row_score_alike(shipped)
         {("all", True, 0)},
     )
     assert not [file for file in Path().rglob("*.json") if "shifts" in file.read_text()]
+
+
+def test_a_whole_number_of_megabytes_prints_alike_whether_it_was_measured_or_read():
+    assert repr(costs([{"peak_memory_mb": 640}])) == repr(costs([{"peak_memory_mb": 640.0}]))
 
 
 def test_a_comparisons_folder_gives_its_own_files_again(jobs, shipped):

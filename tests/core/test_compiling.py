@@ -17,6 +17,7 @@ settings = lambda: ({k: v for k, v in vars(numba.config).items() if k.isupper()}
 before = settings()
 from hgb.walks import instances
 kernels = [each for each in vars(instances).values() if isinstance(each, numba.core.dispatcher.Dispatcher)]
+kernels = [each for each in kernels if each.targetoptions.get("inline") != "always"]  # never compiled alone
 assert settings() == before
 print(*{each.stats.cache_path for each in kernels})
 """
