@@ -21,7 +21,7 @@ from hgb.datasets.releases import with_content
 Preset = Mapping[str, Any]
 
 # Every model gets these on a registered set, so that its scores compare with published ones.
-AS_PUBLISHED = {"protocol": "published", "most_batches": 0}
+AS_PUBLISHED: dict[str, Any] = {"protocol": "published", "most_batches": 0}
 MOST_IDS, FEWEST_EDGES = 250_000, 2  # of a type whose nodes get a vector each, and of its mean node
 
 
@@ -80,7 +80,7 @@ def official(data: Dataset) -> DatasetSpec | None:
 
 
 def _protocol(kind: type[Training], data: Dataset) -> Preset:
-    values = {"id_types": ",".join(_types_with_ids(data))}
+    values: dict[str, Any] = {"id_types": ",".join(_types_with_ids(data))}
     if data.graph.timeline:  # no paper has settings for these
         values |= at_times(kind)
     elif official(data):
