@@ -1,7 +1,5 @@
 """The recommenders against their papers' equations, written out with loops and dense matrices."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -194,7 +192,7 @@ def test_kgats_triple_batches_grow_too(problem):
     assert encoder.triple_batch == -(-encoder.edges.num_edges // 2) > 1
 
 
-def test_a_registered_set_keeps_its_batches():
-    data = hgb.load_dataset("demo-items")
-    assert configure(find_model("kgat"), data, {}).most_batches == 128
-    assert configure(find_model("kgat"), replace(data, official_name="music"), {}).most_batches == 0
+def test_a_registered_set_keeps_its_batches(tmp_path):
+    own = hgb.load_dataset(write_folder(tmp_path / "shop", kgat_files()))
+    assert configure(find_model("kgat"), own, {}).most_batches == 128
+    assert configure(find_model("kgat"), hgb.load_dataset("demo-items"), {}).most_batches == 0
