@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import ir
 from numba import njit
-from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
 from hgb.core.graph import Array
 from hgb.ops import fused_backend, lanes
 from hgb.ops.backends import backend_for
 from hgb.ops.kernels import helper
+from hgb.ops.lanes import multiply_add
 
 ROWS = 32
 
@@ -30,20 +28,6 @@ def thread_parts(rows: int) -> Array:
     """Where each thread's rows begin, at whole tiles, and last the number of rows rounded up to a tile."""
     threads = torch.get_num_threads()
     return np.arange(threads + 1) * -(-rows // ROWS) // threads * ROWS
-
-
-def _multiply_add(_: Any, left: Any, right: Any, term: Any) -> Any:
-    """left * right + term, in one instruction where the processor has it."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        form = ir.FunctionType(values[0].type, [each.type for each in values])
-        name = f"llvm.fmuladd.v{lanes.COUNT}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, form, name), values)
-
-    return term(term, term, term), generate
-
-
-multiply_add = intrinsic(_multiply_add)
 
 
 @helper

@@ -135,7 +135,7 @@ def _forward_tile(
                 total = lanes.filled(0)
                 for edge in range(starts[row], starts[row + 1]):
                     theirs = lanes.load_from(table, np.int64(sources[edge]) * narrow + k * lanes.COUNT)
-                    total = fusing.multiply_add(lanes.filled(counts[edge, 0]), theirs, total)
+                    total = lanes.multiply_add(lanes.filled(counts[edge, 0]), theirs, total)
                 lanes.store(sums[other * fusing.ROWS + at], k, total)
     fusing.clear(hidden)
     fusing.add_product(sums, attention[:narrow], hidden)
@@ -200,7 +200,7 @@ def _backward_tile(
         of_score = lanes.filled(shares[at] * (of_shares[at] - means[at % fusing.ROWS]))
         for k in range(len(query) // lanes.COUNT):
             own = lanes.load(hidden[at], k)
-            lanes.store(query_grad, k, fusing.multiply_add(of_score, own, lanes.load(query_grad, k)))
+            lanes.store(query_grad, k, lanes.multiply_add(of_score, own, lanes.load(query_grad, k)))
             lanes.store(of_hidden[at], k, of_score * lanes.load(query, k) * (lanes.filled(1) - own * own))
     fusing.add_product(of_hidden, attention, of_sums)
     fusing.add_product(sums.T, of_hidden, attention_grad[:narrow])

@@ -260,7 +260,7 @@ def _tanh_dots_of_node(x: Array, who: Array, out: Array) -> None:
     for user in range(len(who)):
         sums = lanes.filled(0)
         for at in range(user * groups, (user + 1) * groups):
-            sums = fusing.multiply_add(fusing.tanh(lanes.load(x, at)), lanes.load(who, at), sums)
+            sums = lanes.multiply_add(fusing.tanh(lanes.load(x, at)), lanes.load(who, at), sums)
         out[user] = lanes.total(sums)
 
 

@@ -124,7 +124,7 @@ def _factor(factors: Array, at: int, last: int) -> Any:
 
 @fusing.inline
 def _add_four(factors: Array, ends: Array, at: int, last: int, x: Array, out: Array) -> None:
-    groups, load, add = len(out) // lanes.COUNT, lanes.load, fusing.multiply_add
+    groups, load, add = len(out) // lanes.COUNT, lanes.load, lanes.multiply_add
     a, b, c, d = _four_rows(ends, at, last, groups)
     s, t = _factor(factors, at, last), _factor(factors, at + 1, last)
     u, v = _factor(factors, at + 2, last), _factor(factors, at + 3, last)
@@ -142,7 +142,7 @@ def _forward_rows(
 
     An error is a false pair's score, or minus a true pair's. The slopes are the scores' gradients.
     """
-    groups, load, add = centres.shape[1] // lanes.COUNT, lanes.load, fusing.multiply_add
+    groups, load, add = centres.shape[1] // lanes.COUNT, lanes.load, lanes.multiply_add
     room, one, zero = np.zeros((3, RUN), np.float32), lanes.filled(1), lanes.filled(0)
     scores, own, factors = room[0], room[1], room[2]
     for row in range(begin, end):
