@@ -3,3 +3,4 @@ features: none
 batch_size: 1024
 loss: bce
 min_epochs: 0
+test_reverses: keep

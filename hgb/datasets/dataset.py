@@ -136,11 +136,13 @@ class Dataset(PublicPart):
             return self.shared_ids[node_type]
         return np.array(list(map(str, self.task.file_ids(self.graph, node_type).tolist())), dtype=object)
 
-    def problem(self, seed: int) -> Problem:
+    def problem(self, seed: int, *, keep_reverses: bool = False) -> Problem:
         """Return what training may see.
 
         Args:
             seed: Chooses the validation part. Every model gets the same one for the same seed.
+            keep_reverses: Whether the graph keeps its edges between the two nodes of a test pair, which some
+                published link sets have.
         """
         if self.validates is None:
             graph, train, valid = self.task.split(self.graph, self.labelled, seed)
@@ -153,7 +155,10 @@ class Dataset(PublicPart):
                 task = replace(task, independent=(*task.independent, *earlier))
             graph, train, valid = task.fixed_split(self.graph, train, valid, seed)
         train = train if self.label_rate == 1 else thinned(train, self.label_rate, seed)
-        return Problem(self.task, graph, train, valid)
+        problem = Problem(self.task, graph, train, valid)
+        if keep_reverses or self.provenance.get("split_by") == "time":  # an earlier edge is no trace
+            return problem
+        return self.task._without_traces(problem, self.queries)
 
     def with_label_rate(self, rate: float) -> Self:
         """Return the set with only a share of its training labels. Validation and test stay whole.

@@ -43,6 +43,9 @@ class LinkScoring(Training):
         "uniform",
         description="stop on uniform negatives, always redrawn, or on fixed ones (two_hop)",
     )
+    test_reverses: Literal["hide", "keep"] = Field(
+        "hide", description="hide the edges between a test pair's nodes, or keep them as some papers do"
+    )
 
 
 class LinkTraining(LinkScoring):
@@ -97,7 +100,7 @@ class LinkHead(Head):
     Config: ClassVar[type[Training]] = LinkConfig
     export_options = ("ids", "all", "top", "relation")
     task_defaults = {"link_prediction if loss=bce": {"stop_on": "loss"}}
-    _before_the_settings = {"loss": "bce"}
+    _before_the_settings = {"loss": "bce", "test_reverses": "keep"}
     _as_published = ("loss",)
     _rankings = RANKINGS
     task: LinkPrediction

@@ -24,6 +24,7 @@ from hgb.reporting.hidden import projection
 from hgb.reporting.plots import COLOURS, plot_curve, plot_hidden
 from hgb.reporting.relations import Removal, removals
 from hgb.runner.reopen import reopened
+from hgb.runner.setup import problem_for
 from hgb.training.fit import Predictor
 
 FILE = "report.html"
@@ -84,7 +85,7 @@ def _content(folder: Path, result: Result, data: Dataset, trained: Predictor, mo
     metrics = {key: metric_of(result, key) for key in scores}
     with trained.evaluating() as model:
         hidden = projection(model)
-    problem = data.with_label_rate(result.get("label_rate", 1)).problem(seed)
+    problem = problem_for(data.with_label_rate(result.get("label_rate", 1)), trained.config, seed)
     removed, pairs = removals(trained, problem, most)
     main = {key: metrics[key] for key in task.metrics if key in metrics}
     content = {

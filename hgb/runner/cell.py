@@ -21,7 +21,7 @@ from hgb.runner.compute import Compute
 from hgb.runner.folder import save_seed
 from hgb.runner.presets import values_that_follow
 from hgb.runner.saved_model import task_digest
-from hgb.runner.setup import Setup
+from hgb.runner.setup import Setup, problem_for
 from hgb.training.job import JobSpec
 from hgb.training.one_seed import train_seed
 from hgb.tuning.inputs import FEATURES, choose_inputs, input_choices
@@ -144,9 +144,8 @@ class Cell:
     def _trials(self, scheduler: Scheduler) -> Trials:
         data = self.setup.data
         metric = data.task.metric(data.task.tuned_by)
-        return Trials(
-            scheduler, self.job, self._settings_with, cache(data.problem), _identity(data), metric, self.label
-        )
+        problem = cache(partial(problem_for, data, self.setup.config))
+        return Trials(scheduler, self.job, self._settings_with, problem, _identity(data), metric, self.label)
 
     def _settings_with(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         leading = {key: value for key, value in chosen.items() if key not in self.alone}
@@ -177,7 +176,8 @@ class Cell:
         """A record for `Setup.result`. Here a model meets the test set, unless a server has that."""
         data, job = split_for_seed(self.setup.data, seed), replace(self.job, seed=seed)
         evaluator = None if data.hidden else Evaluator(data)
-        trained = scheduler.perform(partial(train_seed, job, data.problem(seed), data.queries, checkpoint))
+        problem = problem_for(data, self.setup.config, seed)
+        trained = scheduler.perform(partial(train_seed, job, problem, data.queries, checkpoint))
         layout, test = data.prediction_format, None
         lists = layout.best_lists(trained.tails) if trained.tails else None
         if evaluator:

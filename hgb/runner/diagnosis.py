@@ -12,7 +12,7 @@ from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.nn.recipe import make_recipe
 from hgb.runner.presets import usual_values
-from hgb.runner.setup import configure
+from hgb.runner.setup import configure, problem_for
 from hgb.training.fit import Hardware, fit
 from hgb.training.loop import Progress
 from hgb.training.signals import GradientLog, forward_signals
@@ -43,7 +43,7 @@ def diagnose(
     by_depth = [{"layers": each} for each in sorted(set(depths or DEFAULT_DEPTHS))] if has_depth else [{}]
     configs = [configure(spec, data, {**settings, **each, "ortho": True}) for each in by_depth]
 
-    problem, runs = data.problem(seed), []
+    problem, runs = problem_for(data, config, seed), []
     for depth, with_ortho in zip(by_depth, configs, strict=True):
         given = {**settings, **depth, "ortho": False}
         plain = resolve(type(config), usual_values(spec, data, given), given)

@@ -24,7 +24,7 @@ from hgb.runner import saved_model
 from hgb.runner.folder import Paths, draft_paths, files_like_a_runs, model_file, read_paths
 from hgb.runner.newer_data import is_description, place_of
 from hgb.runner.reopen import reopened, saved_model_file
-from hgb.runner.setup import dataset_path
+from hgb.runner.setup import dataset_path, problem_for
 from hgb.training import tensor_files
 from hgb.training.choices import Choices, Refit
 from hgb.training.fit import Predictor, fit
@@ -83,7 +83,7 @@ def refit(
             log.info("The test part of %s stays sealed, so it does not train.", data.name)
         assert trained.spec is not None
         started, problem, config = clock(), whole_problem(data, trained.seed), trained.config
-        again = Refit(choices, data.problem(trained.seed))
+        again = Refit(choices, problem_for(data, config, trained.seed))
         if trained.members:
             fitted, history = refit_portfolio(trained, problem, again)
         else:

@@ -15,7 +15,7 @@ from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.evaluation.everything import whole_problem
 from hgb.loading import find_model, live_digest, model_names, require_task
-from hgb.runner.setup import Setup
+from hgb.runner.setup import Setup, problem_for
 from hgb.training import tensor_files
 from hgb.training.fit import Hardware, Members, Predictor
 from hgb.training.portfolio import is_portfolio, member_spec, restore_portfolio
@@ -103,7 +103,7 @@ def load_model(
         raise unfit(f"its settings do not fit {spec.name}. {error}{note}") from None
     weights, _ = tensor_files.read_tensors(path, FORMAT_VERSION)
     data = data.with_label_rate(header.label_rate)
-    problem = whole_problem(data, header.seed) if header.refit else data.problem(header.seed)
+    problem = whole_problem(data, header.seed) if header.refit else problem_for(data, config, header.seed)
     try:
         saved = Saved(spec, config, weights, header.seed)
         if members:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from hgb.core.config import Training, resolve
 from hgb.core.features import feature_inputs
 from hgb.core.names import find_name, require_name
+from hgb.core.problem import Problem
 from hgb.core.result import Result, make_result
 from hgb.core.spec import ModelSpec, config_class
 from hgb.datasets import Dataset, load_dataset
@@ -91,6 +92,10 @@ def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Tr
     if changed and not config.ortho:
         log.warning("%s has no effect without --ortho.", changed[0])
     return config
+
+
+def problem_for(data: Dataset, config: Training, seed: int) -> Problem:
+    return data.problem(seed, keep_reverses=getattr(config, "test_reverses", None) == "keep")
 
 
 def dataset_path(given: str | os.PathLike[str] | Dataset) -> Path | None:

@@ -184,6 +184,10 @@ class Task:
         """
         return Split(graph, train, valid)
 
+    def _without_traces(self, problem: Problem, queries: Array) -> Problem:
+        """The problem with no edge that would answer a test query."""
+        return problem
+
     def on_graph(self, problem: Problem, graph: Graph) -> Problem:
         """Return the problem for a trained model to answer on. By default the examples stay as they are.
 

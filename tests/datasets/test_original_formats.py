@@ -246,7 +246,7 @@ def test_gatnes_sets_have_their_counts_and_no_held_out_link_in_the_graph(
     real_data, name, nodes, train, valid, test, reverses, lost
 ):
     dataset = hgb.load_dataset(name)
-    problem, truth = dataset.problem(0), answers(dataset)
+    problem, truth = dataset.problem(0, keep_reverses=True), answers(dataset)
     stored, visible = (sum(e.shape[1] for e in g.edges.values()) for g in (dataset.graph, problem.graph))
     assert (dataset.graph.total_nodes, stored, visible) == (nodes, train + valid, train - lost)
     assert [np.bincount(part.targets).tolist() for part in (problem.valid, truth)] == [
@@ -258,6 +258,9 @@ def test_gatnes_sets_have_their_counts_and_no_held_out_link_in_the_graph(
     edges, links = (set(map(tuple, p.queries[p.targets].tolist())) for p in (shipped, truth))
     assert not edges & links
     assert sum((relation, tail, head) in edges for relation, head, tail in links) == reverses
+    seen = dataset.problem(0)
+    assert not seen.graph.undirected()[tuple(truth.queries[:, 1:].T)].any()
+    assert np.array_equal(seen.train.queries, dataset.task.links(seen.graph).queries)
 
 
 @pytest.mark.parametrize(

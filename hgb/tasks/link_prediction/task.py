@@ -133,6 +133,13 @@ class LinkPrediction(Task):
         valid = pairs_as_examples(links, linked=True) + pairs_as_examples(negatives, linked=False)
         return Split(visible, self.links(visible), valid)
 
+    def _without_traces(self, problem: Problem, queries: Array) -> Problem:
+        """Links and negatives are treated alike, so no answer is read."""
+        pairs = [queries[rows, 1:].T for rows in self.rows_by_relation(queries)]
+        graph = self.without_links(problem.graph, pairs)
+        is_whole = all(graph.edges[r].shape == each.shape for r, each in problem.graph.edges.items())
+        return problem if is_whole else self.on_graph(problem, graph)
+
     def on_graph(self, problem: Problem, graph: Graph) -> Problem:
         return replace(problem, graph=graph, train=self.links(graph))
 
