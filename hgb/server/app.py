@@ -79,6 +79,7 @@ class Host:
         self.limits = {"quota": quota, "megabytes": megabytes, "runs": MOST_RUNS}
         self.limits |= {"name": LONGEST_NAME, "notes": LONGEST_NOTES}
         self._view, self._lock = View([], [], {}, {}), threading.Lock()
+        self._closed = _closed_ids(database.contests(), deadlines.now())
         self._shifts: dict[tuple[Any, ...], Sequence[Shifts] | str] = {}
 
     def contests(self) -> dict[str, Contest]:
@@ -107,11 +108,18 @@ class Host:
     def view(self) -> View:
         self.follow_board()
         with self._lock:
-            state, contests, moment = self.database.state(), self.database.contests(), deadlines.now()
+            self._rescore_newly_closed(moment := deadlines.now())
+            state, contests = self.database.state(), self.database.contests()
             state += [each.is_closed(moment) for each in contests]
             if state != self._view.state:
                 self._view = self._rendered(state, contests, moment)
             return self._view
+
+    def _rescore_newly_closed(self, moment: datetime) -> None:
+        """A label may have been corrected since the start, and the final ranking must not miss that."""
+        closed = _closed_ids(contests := self.database.contests(), moment)
+        rescore_changed(self.database, [each for each in contests if each.id in closed - self._closed])
+        self._closed = closed
 
     def _rendered(self, state: list[Any], contests: list[Contest], moment: datetime) -> View:
         shown = shown_entries(contests, [*self.database.baselines(), *self.database.submissions()], moment)
@@ -194,6 +202,10 @@ class Host:
                 f"These are the predictions of your submission {stored.id}, and count only once."
             )
         return answer | {"page": f"{quote(table_key(shown))}.html", "result": shown}
+
+
+def _closed_ids(contests: Sequence[Contest], moment: datetime) -> set[str]:
+    return {each.id for each in contests if each.is_closed(moment)}
 
 
 def _state_of(board: Path | None) -> list[Any]:

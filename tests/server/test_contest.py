@@ -220,12 +220,18 @@ def test_labels_corrected_after_the_close_change_the_ranking_without_a_server(pl
         assert score(server.listed()[2]) == 1
 
 
-def test_closing_rescores_under_a_server_that_has_the_old_labels():
+@pytest.mark.parametrize("by", ["host", "deadline"])
+def test_closing_rescores_under_a_server_that_has_the_old_labels(clock, by):
+    clock("2030-01-01T12:00Z")
     add_baseline("base", guesses(9))
-    with running("--dataset=./exam", "--board=leaderboard") as server:
+    with running("--dataset=./exam", "--board=leaderboard", "--deadline=2030-02-01T12:00Z") as server:
         page = server.enter(server.token(), guesses(1), guesses(2)).json()["page"]
         write_folder(Path("exam"), exam_files(np.concatenate([CLASSES[:100], guesses(9)])))
-        cli("contest", "close")
+        if by == "host":
+            cli("contest", "close")
+        else:
+            clock("2030-02-02T12:00Z")
+            server.get(page)
         add_baseline("later", guesses(8))
         assert [name for _, name in ranking(server.get(page).text)] == ["base", "a model"]
         assert Database(server.db).baselines()[0].scores["private"][0]["macro_f1"] == 1

@@ -1,7 +1,8 @@
 """The upload form, in a browser."""
 
 import json
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import requests
 
 import hgb
-from tests.hgb_files import with_line
+from tests.hgb_files import with_line, write_folder
 from tests.server.hosting import (
     CLASSES,
     EXAMINED,
@@ -17,6 +18,7 @@ from tests.server.hosting import (
     QUOTA,
     add_baseline,
     cli,
+    exam_files,
     exam_rows,
     guesses,
     public_items,
@@ -161,6 +163,43 @@ def test_a_contest_runs_to_its_end_behind_a_tls_proxy_under_a_prefix(browser, ex
     assert names() == ["steady", "leader", "copy", "base"]
     page.close()
     assert faults == []
+
+
+def test_the_table_follows_a_rename_a_corrected_label_and_a_deletion_by_sql(page, exam):
+    def names():
+        return page.locator("#entries tbody .name").all_inner_texts()
+
+    right = np.concatenate([CLASSES[:100], guesses(5, 0.6)])
+    with running("--dataset=./exam") as server:
+        for name, classes in (("old", CLASSES), ("new", right)):
+            page.goto(f"{server.url}/submit.html")
+            send(
+                page, server.token(name), {"a.txt": exam_rows(EXAMINED, classes[100:])}, name, dataset="exam"
+            )
+        page.click("#outcome a")
+        page.wait_for_selector("#entries", state="attached")
+        bookmark = page.url.removeprefix(server.url)
+        assert names() == ["old", "new"]
+    write_folder(exam.rename("finals"), exam_files(right))
+    with running("--dataset=./finals") as server:
+        page.goto(server.url + bookmark)
+        assert "finals" in page.inner_text("h1")
+        assert names() == ["new", "old"]
+        with closing(sqlite3.connect(server.db)) as db, db:
+            db.execute("DELETE FROM submissions WHERE id = 2")
+        page.reload()
+        assert names() == ["old"]
+        page.goto(server.url)
+        assert (
+            len(
+                set(
+                    page.locator("a[href^=finals-], a[href^=exam-]").evaluate_all(
+                        "all => all.map(a => a.pathname)"
+                    )
+                )
+            )
+            == 1
+        )
 
 
 def test_submitted_text_stays_text_in_every_page(page, server):
