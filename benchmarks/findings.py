@@ -3,8 +3,9 @@
 from statistics import fmean
 
 from board_rows import PRESET, listed, machines, markdown, render, rows_of, sides
-from tuned_tables import ORTHO, PLANS, hours
+from tuned_tables import PLANS, hours
 
+from hgb.core.result import ORTHO
 from hgb.core.written_settings import assignment
 from hgb.evaluation.significance import difference
 from hgb.leaderboard.marks import Contender, lead_of
@@ -135,10 +136,11 @@ def gain_table(found):
 
 def gain_summary(found):
     better, worse = (sum(side == wanted for _, _, side in found.values()) for wanted in (1, -1))
-    mean = fmean(metric.sign * metric.scale * gap for metric, gap, _ in found.values())
+    points = [metric.scale * gap for metric, gap, _ in found.values() if metric.percent]
     return (
         f"Of these {len(found)} differences, {better} are clear gains and {worse} are clear losses. "
-        f"Their mean is {mean:+.2f} points."
+        f"{'Their mean' if len(points) == len(found) else 'The mean of those in percent'} "
+        f"is {fmean(points):+.2f} points."
     )
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import yaml
 from board_rows import ROOT, TUNED, rows_of
 
+from hgb.core.result import ORTHO
 from hgb.evaluation.significance import against_the_best, mean_ranks
 from hgb.metrics import ranking_order
 
-ORTHO = "+ortho"
 TITLES = {
     "nodes": "Node classification",
     "links": "Link prediction",

@@ -33,8 +33,9 @@ def tune(trials: int, out: Path, as_json: bool, **options: Any) -> None:
     Settings that you give stay fixed. Run it again to resume, or with the same --out to add trials.
     """
     from hgb import comparison
+    from hgb.core.result import ORTHO
     from hgb.metrics import metric_of
-    from hgb.runner.cell import ORTHO, cell_folder
+    from hgb.runner.cell import cell_folder
     from hgb.runner.folder import BEST
 
     with stdout_kept_clear():

@@ -30,6 +30,7 @@ from hgb.core.process import restoring_process
 from hgb.core.result import TABLE, TUNING
 from hgb.core.writing import locked
 from hgb.datasets import Dataset, load_dataset
+from hgb.datasets.load import dataset_path
 from hgb.evaluation import Evaluator
 from hgb.leaderboard.entries import read_predictions
 from hgb.loading import Model, floors, open_model, require_task, too_large
@@ -37,7 +38,7 @@ from hgb.loading.inputs import merged
 from hgb.runner.cell import Cell, dataset_label, require_tunable
 from hgb.runner.compute import Compute
 from hgb.runner.folder import BEST
-from hgb.runner.setup import Setup, configure, dataset_path
+from hgb.runner.setup import Setup, configure
 from hgb.runner.tuned import at_tuned_settings
 from hgb.tuning.inputs import FEATURES
 from hgb.workers.jobs import described

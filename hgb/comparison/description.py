@@ -9,9 +9,10 @@ from pydantic import BeforeValidator, Field, InstanceOf, ValidationError
 from hgb.core.config import Settings
 from hgb.core.errors import FileFormatError, HGBError
 from hgb.core.names import require_name
+from hgb.core.result import ORTHO
 from hgb.core.written_settings import read_settings
 from hgb.datasets import Dataset
-from hgb.runner.cell import MOST_SEEDS, MOST_TRIALS, ORTHO
+from hgb.runner.cell import MOST_SEEDS, MOST_TRIALS
 
 
 def _listed(value: Any) -> Any:

@@ -10,13 +10,13 @@ from hgb.comparison.outcomes import FINISHED, OTHER_TASK
 from hgb.comparison.table import Section, Table, TableRow, all_rows, finished_rows
 from hgb.comparison.tex_text import maths_of, with_maths
 from hgb.core.escaping import latex
+from hgb.core.latex_parts import MOST_ROWS, NEEDS, SHRINK_IF_WIDE, deviation
 from hgb.core.metric import Metric
 from hgb.core.names import slug
 from hgb.leaderboard.marks import LEVEL_MEANS
 from hgb.metrics import units
 
-NEEDS = r"% Needs \usepackage{booktabs,graphicx}."
-MOST_COLUMNS, MOST_ROWS = 6, 36  # of one tabular, so that it fits a page and can be read
+MOST_COLUMNS = 6  # of one tabular, so that it can be read
 NOTES_PER_ROW = 150  # characters of notes take about the height of a row
 NARROW = 2  # so many columns of scores fit half a page
 
@@ -59,8 +59,7 @@ def _escape(table: Table) -> Escape:
 
 
 def _tabulars(columns: str, header: list[str], lines: list[str]) -> list[list[str]]:
-    """Each is shrunk only if it is too wide."""
-    start = [r"\par\medskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+    start = [r"\par\medskip" + SHRINK_IF_WIDE]
     start += [rf"\begin{{tabular}}{{{columns}}}", *header, r"\midrule"]
     chunks = (lines[at : at + MOST_ROWS] for at in range(0, len(lines), MOST_ROWS))
     return [[*start, *chunk, r"\bottomrule", r"\end{tabular}}"] for chunk in chunks]
@@ -156,9 +155,8 @@ def _cells(section: Section, row: TableRow, metric: Metric, letter: str) -> list
     text = latex(metric.format(score["mean"]))
     if score["best"] or metric.sign * score["mean"] == second:
         text = rf"\textbf{{{text}}}" if score["best"] else rf"\underline{{{text}}}"
-    spread = rf"{{\scriptsize\,$\pm$\,{metric.format(score['std'])}}}"
     if any(len(each["seeds"]) > 1 for each in finished_rows(section)):
-        text += spread if len(row["seeds"]) > 1 else rf"\phantom{{{spread}}}"
+        text += deviation(metric.format(score["std"]), len(row["seeds"]) > 1)
     if marks := letter + r"$\dagger$" * bool(score["level"]):
         text += rf"\rlap{{{_raised(marks)}}}"
     if not (gap := score.get("difference")):

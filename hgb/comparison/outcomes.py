@@ -7,12 +7,11 @@ from typing import Any
 
 from hgb.core.errors import HGBError
 from hgb.core.names import canonical, require_name
-from hgb.core.result import Result, hand_set, is_plain, is_tuned
+from hgb.core.result import ORTHO, Result, hand_set, is_plain, is_tuned
 from hgb.datasets import Dataset
 from hgb.leaderboard.entries import Predicted, default_name, rescored
 from hgb.leaderboard.protocol import Protocol, protocol_of
 from hgb.leaderboard.stored import stored_on
-from hgb.runner.cell import ORTHO
 
 log = logging.getLogger(__name__)
 

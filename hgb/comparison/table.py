@@ -10,13 +10,13 @@ from hgb.comparison.description import Layout
 from hgb.comparison.outcomes import FINISHED, LEFT_OUT, OTHER_TASK, Outcome
 from hgb.core.metric import Metric
 from hgb.core.names import require_name
-from hgb.core.result import TABLE_VERSION, costs
+from hgb.core.result import ORTHO, TABLE_VERSION, costs
 from hgb.core.version import VERSION
 from hgb.datasets import Dataset
 from hgb.evaluation.significance import LEVEL, Sample, against_the_best, difference, holm, mean_of, mean_ranks
 from hgb.leaderboard.titles import TITLES, variant_title
 from hgb.metrics import metrics_of, ranking_order
-from hgb.runner.cell import ORTHO, dataset_label
+from hgb.runner.cell import dataset_label
 
 Table = dict[str, Any]  # the content of table.json
 Section = dict[str, Any]  # one of its `datasets`

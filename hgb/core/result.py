@@ -12,6 +12,7 @@ RESULT, TUNING, REFIT = "result.json", "tuning.json", "refit.json"
 TABLE, TABLE_VERSION = "table.json", 2  # a comparison's, which lists its results
 # With this value of this setting, validation chooses the classes' thresholds.
 BALANCE, AUTO = "balance", "auto"
+ORTHO = "+ortho"  # ends the name of a row with Ortho-GConv
 
 Result: TypeAlias = dict[str, Any]
 

@@ -74,6 +74,16 @@ def load_dataset(name_or_path: str | os.PathLike[str]) -> Dataset:
     return load_dataset(name)
 
 
+def dataset_path(given: str | os.PathLike[str] | Dataset) -> Path | None:
+    """The folder or file that `load_dataset` reads, if it is given one."""
+    if isinstance(given, Dataset):
+        return None
+    if isinstance(given, str) and (find_name(given, registry()) or is_imported(given)):
+        return None  # even if a folder has that name too
+    path = _absolute(_as_path(os.fspath(given)))
+    return path if path.exists() else None
+
+
 def load_revision(name: str, fingerprint: str) -> Dataset | None:
     """The revision of an imported set that has this fingerprint, be it the current one or a kept one."""
     if (found := find_revision(name, fingerprint)) is None:
@@ -115,8 +125,12 @@ def _as_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown ~name)
 
 
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (resolve would trade a link's name for its target's)
+
+
 def _name_of(path: Path) -> str:
-    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would trade a link's name for its target's)
+    absolute = _absolute(path)
     return absolute.stem if absolute.suffix.lower() == ".zip" else absolute.name
 
 

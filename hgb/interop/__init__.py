@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from hgb.core.errors import HGBError
+from hgb.core.errors import HGBError, needs_extra
 from hgb.core.graph import Features, Graph, Relation
 from hgb.core.process import restoring_process
 from hgb.walks.relations import two_way
@@ -116,10 +116,7 @@ def _library(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except Exception as error:  # one built for another torch fails with OSError or RuntimeError too
-        raise HGBError(
-            f"{module} cannot be imported ({error}). Install hgb with its extra {extra}, as in "
-            f'`pip install ".[{extra}]"`.'
-        ) from error
+        raise HGBError(f"{module} cannot be imported ({error}). {needs_extra('It', extra)}") from error
 
 
 def _as_tensors(graph: Graph, features: bool, reverse: bool) -> tuple[dict[Any, Tensor], dict[str, Tensor]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from hgb.core.escaping import csv_cell, latex, printable
+from hgb.core.latex_parts import MOST_ROWS, NEEDS, SHRINK_IF_WIDE, deviation
 from hgb.core.metric import Metric
 from hgb.evaluation.significance import p_text
 from hgb.leaderboard.groups import Group, Placed
@@ -11,8 +12,6 @@ from hgb.leaderboard.marks import LEVEL_MEANS, P_MEANS
 from hgb.leaderboard.protocol import UNKNOWN
 from hgb.leaderboard.tables import Table
 from hgb.metrics import units
-
-MOST_ROWS = 36  # of one float, so that it fits a page
 
 
 class Piece(NamedTuple):
@@ -52,7 +51,7 @@ def as_csv(table: Table, group: Group) -> Export:
 def as_latex(table: Table, group: Group) -> Export:
     rows = [list(_cells(table, group, each)) for each in group.rows]
     columns = "".join("l" if heading in ("Model", "Team") else "r" for heading, _ in rows[0])
-    start = [r"% Needs \usepackage{booktabs,graphicx}.", r"\begin{table*}[tp]", r"\centering\small"]
+    start = [NEEDS, r"\begin{table*}[tp]", r"\centering\small"]
     splits = f", {table.splits_text}" if table.splits else ""
     start.append(
         r"\caption{" + latex(f"{table.dataset} ({table.origin} data{splits}), {group.title.lower()}.")
@@ -63,7 +62,7 @@ def as_latex(table: Table, group: Group) -> Export:
     ]
     end = [
         "}",
-        r"\medskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        r"\medskip" + SHRINK_IF_WIDE,
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         " & ".join(heading for heading, _ in rows[0]) + r" \\",
@@ -123,9 +122,8 @@ def _score(placed: Placed, metric: Metric, group: Group) -> str:
         return "--"
     text, mark = latex(metric.format(score.mean)), placed.mark if metric == group.metric else ""
     text = rf"\textbf{{{text}}}" if mark == "best" else text
-    spread = rf"{{\scriptsize\,$\pm$\,{metric.format(score.std or 0)}}}"
     if score.std is not None or any(row.seeds > 1 for row in group.members):
-        text += rf"\phantom{{{spread}}}" if score.std is None else spread
+        text += deviation(metric.format(score.std or 0), score.std is not None)
     return text + r"\rlap{$^\dagger$}" * (mark == "level")
 
 

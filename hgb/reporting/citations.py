@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from hgb.core.result import ORTHO
 from hgb.core.version import VERSION
 from hgb.datasets.registry import registry
 from hgb.reporting.finished import Finished, finished_in
@@ -54,8 +55,8 @@ def _methods(run: Finished) -> Iterator[Used]:
         names += [name for each in result["runs"] for name in each.get("portfolio", {}).get("tried", ())]
         tuned = "tuning" in result
     else:  # a stored row is named after its model, as in rgcn-all-features or rgcn+ortho
-        names = [re.split("[-+]", run.name)[0] if run.row["stored"] else run.name.removesuffix("+ortho")]
-        ortho, tuned = run.name.endswith("+ortho"), bool(run.row["trials"])
+        names = [re.split("[-+]", run.name)[0] if run.row["stored"] else run.name.removesuffix(ORTHO)]
+        ortho, tuned = run.name.endswith(ORTHO), bool(run.row["trials"])
     yield from ((name, models.get(name)) for name in names)
     yield from (
         (name, methods[name]) for name, used in {"Ortho-GConv": ortho, "Optuna": tuned}.items() if used

@@ -10,7 +10,7 @@ from typing import Any, Self
 from hgb.core.config import resolve
 from hgb.core.errors import HGBError
 from hgb.core.names import require_name, slug
-from hgb.core.result import AUTO, BALANCE
+from hgb.core.result import AUTO, BALANCE, ORTHO
 from hgb.core.spec import head_class
 from hgb.core.version import VERSION, commit
 from hgb.datasets import Dataset
@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 
 MOST_SEEDS, MOST_TRIALS = 1000, 10_000
 TUNING_VERSION = 1
-ORTHO = "+ortho"
 
 
 @dataclass(frozen=True)

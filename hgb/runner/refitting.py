@@ -17,6 +17,7 @@ from hgb.core.version import VERSION
 from hgb.core.writing import TakenError, json_text, locked
 from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.imported import is_imported
+from hgb.datasets.load import dataset_path
 from hgb.datasets.revision import ImportedSet
 from hgb.evaluation.everything import whole_problem
 from hgb.loading import Model, open_model
@@ -24,7 +25,7 @@ from hgb.runner import saved_model
 from hgb.runner.folder import Paths, draft_paths, files_like_a_runs, model_file, read_paths
 from hgb.runner.newer_data import is_description, place_of
 from hgb.runner.reopen import reopened, saved_model_file
-from hgb.runner.setup import dataset_path, problem_for
+from hgb.runner.setup import problem_for
 from hgb.training import tensor_files
 from hgb.training.choices import Choices, Refit
 from hgb.training.fit import Predictor, fit

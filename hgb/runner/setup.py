@@ -9,13 +9,12 @@ from typing import Any, Self
 
 from hgb.core.config import Training, resolve
 from hgb.core.features import feature_inputs
-from hgb.core.names import find_name, require_name
+from hgb.core.names import require_name
 from hgb.core.problem import Problem
 from hgb.core.result import Result, make_result
 from hgb.core.spec import ModelSpec, config_class
 from hgb.datasets import Dataset, load_dataset
-from hgb.datasets.imported import is_imported
-from hgb.datasets.registry import registry
+from hgb.datasets.load import dataset_path
 from hgb.loading import Model, ModelSource, open_model, require_task
 from hgb.runner.presets import preset_of, usual_values
 
@@ -96,13 +95,3 @@ def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Tr
 
 def problem_for(data: Dataset, config: Training, seed: int) -> Problem:
     return data.problem(seed, keep_reverses=getattr(config, "test_reverses", None) == "keep")
-
-
-def dataset_path(given: str | os.PathLike[str] | Dataset) -> Path | None:
-    """The folder or file that `load_dataset` reads, if it is given one."""
-    if isinstance(given, Dataset):
-        return None
-    if isinstance(given, str) and (find_name(given, registry()) or is_imported(given)):
-        return None  # even if a folder has that name too
-    path = Path(os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111 (as in load_dataset)
-    return path if path.exists() else None

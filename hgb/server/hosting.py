@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -18,8 +17,8 @@ from hgb.core.names import find_name
 from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.content import public_fingerprint
 from hgb.datasets.imported import is_imported
+from hgb.datasets.load import dataset_path
 from hgb.datasets.public_file import blinded, public_file
-from hgb.datasets.registry import registry
 from hgb.evaluation import Evaluator
 from hgb.evaluation.parts import PRIVATE, PUBLIC, WHOLE, Part
 from hgb.leaderboard.board import audit_warnings
@@ -127,11 +126,8 @@ def rescore(database: Database, contest: Contest, data: Dataset) -> None:
 
 def _lasting(place: str) -> str | None:
     """What finds the set from any working folder. A registered one never changes, and needs no finding."""
-    if is_imported(place):
-        return place
-    if find_name(place, registry()):
-        return None
-    return os.path.abspath(os.path.expanduser(place))  # noqa: PTH100, PTH111 (as `load_dataset` reads it)
+    path = dataset_path(place)
+    return str(path) if path else place if is_imported(place) else None
 
 
 def _checked(place: str) -> Evaluator:
