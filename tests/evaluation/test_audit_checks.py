@@ -88,6 +88,12 @@ def test_a_categorical_feature_is_not_a_copy():
     assert audit_nodes(graph=graph)["duplicate_features"].verdict == "note"
 
 
+def test_rounded_numbers_that_match_by_chance_are_no_warning():
+    ages = np.random.RandomState(0).randint(1, 200, (600, 1)).astype(np.float32)
+    found = audit_nodes(graph=with_author_features(ages))["duplicate_features"]
+    assert (found.verdict, found.figures["copies"] > 20) == ("note", True)
+
+
 @pytest.mark.parametrize(("labels", "period"), [(lambda ids: ids // 150, 1), (lambda ids: ids % 4, 4)])
 def test_labels_that_follow_the_ids(labels, period):
     found = audit_nodes(**relabelled(labels))["id_leak"]

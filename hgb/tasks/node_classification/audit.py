@@ -1,7 +1,8 @@
 """The checks for node classification. Inside this module, targets are boolean [nodes, classes]."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
+from math import ceil
 
 import numpy as np
 from scipy import sparse, stats
@@ -73,13 +74,14 @@ def _duplicate_features(task: NodeClassification, graph: Graph, train: Examples,
     twins = [labels_by_row.get(digest(node), []) for node in test.queries]
     shared = sum(map(bool, twins))
     # A row that recurs within train is more likely a category than a copied record.
-    copies = sum(
-        len(found) == 1 and np.array_equal(found[0], labels)
-        for found, labels in zip(twins, test.targets, strict=True)
-    )
+    pairs = zip(twins, test.targets, strict=True)
+    lone = [(found[0].tobytes(), labels.tobytes()) for found, labels in pairs if len(found) == 1]
+    copies, tested = sum(a == b for a, b in lone), Counter(labels.tobytes() for labels in test.targets)
+    # Rows of a few rounded numbers match by chance, and then their labels agree only by chance too.
+    excess = copies - sum(tested[twin] for twin, _ in lone) / len(test)
     return Finding(
         "duplicate_features",
-        verdict_on_count(copies, len(test)) if copies else "note" if shared else "ok",
+        verdict_on_count(ceil(excess), len(test)) if excess > 0 else "note" if shared else "ok",
         f"{shared:,} of {len(test):,} test nodes have the non-zero feature row of a training node"
         + (f"; {copies:,} of them match just one training node, and have its labels too." if shared else "."),
         {"shared_rows": shared, "copies": copies, "test_nodes": len(test)},
