@@ -7,6 +7,7 @@ CORE := .venv/core
 READY := .venv/ready
 PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
 PINNED := $(PIP_INSTALL) --constraint constraints.txt
+EXTRAS := dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb
 HAS_PINNED_WHEEL := $(PINNED) --dry-run --no-deps --only-binary :all:
 
 define CREATE_VENV
@@ -49,8 +50,8 @@ $(CORE): setup.cfg constraints.txt
 
 $(READY): setup.cfg constraints.txt
 	$(CREATE_VENV)
-	$(PINNED) --editable '.[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb]'
 	@if $(HAS_PINNED_WHEEL) dgl 2>/dev/null; \
-	then $(PINNED) --editable '.[dgl]'; \
-	else echo "DGL has no wheel for this Python and platform, so the optional dgl back end is left out."; fi
+	then $(PINNED) --editable '.[$(EXTRAS),dgl]'; \
+	else echo "DGL has no wheel for this Python and platform, so the optional dgl back end is left out."; \
+	$(PINNED) --editable '.[$(EXTRAS)]'; fi
 	@touch $(CORE) $@

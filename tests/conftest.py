@@ -48,7 +48,9 @@ def no_wait_for_the_disk(monkeypatch):
 
 @pytest.fixture(scope="session")
 def real_home(tmp_path_factory):
-    return tmp_path_factory.mktemp("real_home")
+    """One for all of pytest's workers, whose own folders lie side by side."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "real_home"
 
 
 @pytest.fixture

@@ -182,6 +182,7 @@ def test_a_fault_at_every_write(name, tmp_path, monkeypatch, jobs):
     # Each command runs hundreds of times. All floors write alike, and a calibration writes nothing.
     monkeypatch.setattr("hgb.runner.floors.floors", lambda *_: ["majority"])
     monkeypatch.setattr("hgb.heads.classes.fit_temperature", lambda task, logits, *_: (1.0, 0 * logits[0]))
+    monkeypatch.setattr("hgb.tuning.search.rungs", lambda budget: [(2, 2)] * (budget > 1))  # all splits too
     monkeypatch.setenv("HGB_HOME", str((work := tmp_path / "work") / "home"))
     write_folder(work / "shop"), write_folder(work / "tags", small_files(multi_label=True))
     monkeypatch.chdir(work)

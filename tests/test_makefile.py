@@ -42,7 +42,7 @@ def test_make_run_installs_the_pinned_core_once_and_the_tools_come_later(make):
     assert make("run") == (0, [], True)
     assert make("install") == (
         0,
-        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb]", True), (".[dgl]", True)],
+        [(".[dev,docs,mlflow,pyg,ray,server,tensorboard,text,wandb,dgl]", True)],
         False,
     )
 

@@ -109,13 +109,14 @@ def twitter(monkeypatch):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_gatne_validates_on_its_own_pairs_which_leave_the_graph_with_their_reverses(twitter, seed):
-    problem = twitter.problem(seed)
+    problem = twitter.problem(seed, keep_reverses=True)
     assert problem.valid.queries.tolist() == [[0, 0, 3], [0, 0, 3], [0, 3, 2], [0, 4, 0]]
     assert problem.valid.targets.tolist() == [False, False, True, True]
-    # (1, 2) is the reverse of a test link, and stays.
     kept = [(0, 1), (1, 0), (1, 2), (4, 3)]
     assert list(map(pairs, problem.graph.edges.values())) == [kept, [(3, 1)]]
     assert problem.train.targets.all() and pairs(problem.train.queries[:, 1:].T) == kept
+    # (1, 2) is the reverse of a test link, and (3, 1) that of a test negative.
+    assert list(map(pairs, twitter.problem(seed).graph.edges.values())) == [[(0, 1), (1, 0), (4, 3)], []]
 
 
 def test_gatne_scores_the_frozen_pairs_of_the_scored_relation_alone(twitter):

@@ -85,7 +85,9 @@ def test_a_task_of_ones_own_goes_from_import_to_the_board(tmp_path, monkeypatch,
 
     subprocess.run([sys.executable, task], check=True)
     data = ["--dataset", "opinions"]
-    result = json.loads(command("run", "--model", "simple_hgn", *data, "--out", "run", "--json"))
+    result = json.loads(
+        command("run", "--model", "simple_hgn", *data, "--epochs", "60", "--out", "run", "--json")
+    )
     assert result["metrics"]["accuracy"]["mean"] > 0.8  # chance is a third
     assert in_a_new_process("predict", "run").startswith("node0,node1,prediction\n")
     short = ["--trials", "2", "--epochs", "5", "--features", "all", "--workers", "1", "--out", "table"]
