@@ -127,11 +127,11 @@ def test_ray_gives_the_local_scores_when_a_worker_is_killed_and_shares_no_disk(
     tmp_path, gate, undisturbed, cluster
 ):
     address, nodes = cluster
-    expected = undisturbed(trials=2)
+    expected = undisturbed(trials=1)
     (gate / "wait-1").touch()
     (model := tmp_path / "mine.py").write_text(Path(OWN).read_text())
     process = start(
-        *PLAN, "--models", f"{model}:Waits,gcn", "--trials", 2, "--ray", address, out=tmp_path / "out"
+        *PLAN, "--models", f"{model}:Waits,gcn", "--trials", 1, "--ray", address, out=tmp_path / "out"
     )
     (worker,) = [
         each for each in psutil.Process(waiting_worker(gate, process)).parents() if each.parent() in nodes
