@@ -3,11 +3,13 @@
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
+from matplotlib.transforms import Bbox
 
 from hgb.evaluation.significance import mean_of
 
 MARKERS = "osD"
 FLOOR = {"color": "0.6", "marker": "x"}
+OFFSETS = [(x, y) for y in (3, -9, 11, -17) for x in (5, -5)]  # of a label from its dot, in points
 WIDEST = 8  # points below the best. Rows further down would squeeze the contenders together.
 
 
@@ -27,6 +29,9 @@ def draw(ranked, *others):
         _costs(axes, board, looks)
     for axes in panels[len(boards) :]:
         axes.set_visible(False)
+    figure.draw_without_rendering()  # which settles the layout
+    for axes in panels:
+        _move_labels_apart(axes)
     return figure
 
 
@@ -47,10 +52,23 @@ def _costs(axes, board, looks):
         estimate = mean_of(row.sample(metric))
         place = max(row.costs["seconds"], 0.1), metric.scale * estimate.value
         axes.errorbar(*place, metric.scale * estimate.margin(), elinewidth=0.6, **looks[row.name])
-        axes.annotate(row.name, place, (4, 3), textcoords="offset points", fontsize=8)
+        axes.annotate(row.name, place, OFFSETS[0], textcoords="offset points", fontsize=8, in_layout=False)
     lower = ", ".join(row.name for row in board.listed if row not in shown)
     axes.set(xscale="log", xlabel="seconds for one training", ylabel=f"{metric.title}, 95% interval")
     axes.set_title(board.dataset + f" (far lower: {lower})" * bool(lower), fontsize=11)
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.margins(x=0.15)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _move_labels_apart(axes):
+    """Each takes the nearest place at which it covers the fewest dots and earlier labels."""
+    taken = [Bbox([point, point]).padded(4) for point in (axes.transData.transform(x.xy) for x in axes.texts)]
+
+    def placed(label, offset):
+        label.set(position=offset, horizontalalignment="left" if offset[0] > 0 else "right")
+        return label.get_window_extent()
+
+    for label in axes.texts:
+        best = min(OFFSETS, key=lambda offset: placed(label, offset).count_overlaps(taken))
+        taken.append(placed(label, best))
