@@ -64,6 +64,7 @@ def _costs(axes, board, looks):
 def _move_labels_apart(axes):
     """Each takes the nearest place at which it covers the fewest dots and earlier labels."""
     taken = [Bbox([point, point]).padded(4) for point in (axes.transData.transform(x.xy) for x in axes.texts)]
+    taken.append(axes.bbox.translated(axes.bbox.width, 0))  # the next panel
 
     def placed(label, offset):
         label.set(position=offset, horizontalalignment="left" if offset[0] > 0 else "right")
