@@ -27,7 +27,8 @@ BLOCK = re.compile(
     r"(?:\n```text\n(?P<shown>.*?)^```\n)?",
     re.MULTILINE | re.DOTALL,
 )
-NUMBER = re.compile(r"\b[0-9a-f]{8,}\b|<?\d+([.,]\d+)*(e-?\d+)?|\bbest\b")  # a `p` is a number or "best"
+# A `p` is a number or "best", and a time of day may come without its seconds.
+NUMBER = re.compile(r"\b[0-9a-f]{8,}\b|<?\d+([.,:]\d+)*(e-?\d+)?|\bbest\b")
 SERVER, PORT, SECONDS_TO_START = "hgb serve", "8000", 120
 
 

@@ -53,6 +53,10 @@ def test_shown_output_must_have_the_printed_shape(shown, fits):
     assert (not missing_lines(shown, TABLE)) == fits
 
 
+def test_a_time_on_the_full_minute_fits_one_with_seconds():
+    assert not missing_lines("Closed at 2030-06-30 20:29:30 UTC.", "Closed at 2031-01-01 00:52 UTC.")
+
+
 @pytest.mark.parametrize(
     ("commands", "fault"),
     [("cat a.txt", None), ("echo other", "were not printed"), ("false\ncat a.txt", "status 1")],
