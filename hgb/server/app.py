@@ -108,18 +108,17 @@ class Host:
     def view(self) -> View:
         self.follow_board()
         with self._lock:
-            self._rescore_newly_closed(moment := deadlines.now())
-            state, contests = self.database.state(), self.database.contests()
+            state, contests, moment = self.database.state(), self.database.contests(), deadlines.now()
+            closed = _closed_ids(contests, moment)
+            # A label may have been corrected since the start, and the final ranking must not miss that.
+            if newly := closed - self._closed:
+                rescore_changed(self.database, [each for each in contests if each.id in newly])
+                state, contests = self.database.state(), self.database.contests()
+            self._closed = closed
             state += [each.is_closed(moment) for each in contests]
             if state != self._view.state:
                 self._view = self._rendered(state, contests, moment)
             return self._view
-
-    def _rescore_newly_closed(self, moment: datetime) -> None:
-        """A label may have been corrected since the start, and the final ranking must not miss that."""
-        closed = _closed_ids(contests := self.database.contests(), moment)
-        rescore_changed(self.database, [each for each in contests if each.id in closed - self._closed])
-        self._closed = closed
 
     def _rendered(self, state: list[Any], contests: list[Contest], moment: datetime) -> View:
         shown = shown_entries(contests, [*self.database.baselines(), *self.database.submissions()], moment)
