@@ -136,7 +136,7 @@ def gain_table(found):
 
 def gain_summary(found):
     better, worse = (sum(side == wanted for _, _, side in found.values()) for wanted in (1, -1))
-    points = [metric.scale * gap for metric, gap, _ in found.values() if metric.percent]
+    points = [metric.sign * metric.scale * gap for metric, gap, _ in found.values() if metric.percent]
     return (
         f"Of these {len(found)} differences, the clear gains number {better} and the clear losses {worse}. "
         f"{'Their mean' if len(points) == len(found) else 'The mean of those in percent'} "
