@@ -42,6 +42,10 @@ for out in "ab":
     table = hgb.compare([Net], ["demo"], out, seeds=1, floors=False, settings=settings, ray=sys.argv[1])
     assert table["datasets"][0]["rows"][0]["metrics"]["macro_f1"]["mean"] == alone
 assert before == (dict(os.environ), sys.path)
+try:
+    hgb.compare(["gcn"], ["demo"], "gpu", ray=sys.argv[1], gpus=1)
+except hgb.HGBError as error:
+    print(error)
 """
 
 
@@ -145,6 +149,4 @@ def test_ray_gives_the_local_scores_when_a_worker_is_killed_and_shares_no_disk(
         [sys.executable, "-c", NOTEBOOK, address], cwd=tmp_path, capture_output=True, text=True
     )
     assert notebook.returncode == 0, notebook.stderr
-
-    asking = start(*PLAN, "--ray", address, "--gpus", 1, out=tmp_path / "gpu")
-    assert "No node of the Ray cluster has 1 CPUs and 1 GPUs" in asking.communicate(timeout=120)[1]
+    assert "No node of the Ray cluster has 1 CPUs and 1 GPUs" in notebook.stdout
