@@ -27,7 +27,7 @@ from hgb.core.errors import HGBError
 from hgb.core.names import canonical, find_name, slug
 from hgb.core.outputs import refuse_refit, require_ours
 from hgb.core.process import restoring_process
-from hgb.core.result import TABLE, TUNING
+from hgb.core.result import REVERSES, TABLE, TUNING
 from hgb.core.writing import locked
 from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.load import dataset_path
@@ -38,7 +38,7 @@ from hgb.loading.inputs import merged
 from hgb.runner.cell import Cell, dataset_label, require_tunable
 from hgb.runner.compute import Compute
 from hgb.runner.folder import BEST
-from hgb.runner.setup import Setup, configure
+from hgb.runner.setup import Setup, configure, same_graph_as
 from hgb.runner.tuned import at_tuned_settings
 from hgb.tuning.inputs import FEATURES
 from hgb.workers.jobs import described
@@ -86,8 +86,8 @@ def compare(
         out: The folder for the table and the runs. Finished runs and trials in it are reused.
         seeds: Seeds 0 to `seeds` - 1 run.
         trials: If above 0, every model is tuned first, with this budget.
-        settings: Values for every model. A floor takes none, or if it is among `models` those in its search
-            space. A list of values is a sweep, with a row for each.
+        settings: Values for every model. A floor takes only `test_reverses`, and if it is among `models`
+            those in its search space. A list of values is a sweep, with a row for each.
         presets: Whether to keep each model's published inputs and thresholds. By default validation
             chooses them.
         tuned: Whether to start each model from the settings of its tuned row on the leaderboard.
@@ -267,9 +267,11 @@ def _cells(
         except HGBError as error:
             yield Outcome(entrant.name or spec.name, status=OTHER_TASK, error=str(error))
             return
-        # Settings for all models are meant for those that train, so a floor takes only what it can tune.
+        # Settings for all models are meant for those that train, so a floor takes only what it can tune,
+        # and what changes the graph.
+        for_floor = [*spec.space, REVERSES]
         taken = {
-            key: x for key, x in comparison.settings.items() if not spec.floor or find_name(key, spec.space)
+            key: x for key, x in comparison.settings.items() if not spec.floor or find_name(key, for_floor)
         }
         settings = {**taken, **entrant.settings}
         try:
@@ -291,17 +293,20 @@ def _cells(
     if ALL in map(canonical, comparison.stored):
         listed |= stored_floors(data, comparison.seeds, comparison.presets)
     wanted = [name for name in floors(data.task, data.graph) if comparison.floors and name not in listed]
-    return cells + [_floor(name, data, data_path, compute) for name in wanted]
+    shared = same_graph_as(each.setup.config for each in cells if isinstance(each, Cell))
+    return cells + [_floor(name, data, data_path, shared, compute) for name in wanted]
 
 
-def _floor(name: str, data: Dataset, data_path: Path | None, compute: Compute) -> Cell | Outcome:
+def _floor(
+    name: str, data: Dataset, data_path: Path | None, settings: Mapping[str, Any], compute: Compute
+) -> Cell | Outcome:
     """A fixed point of reference. Nobody has asked for it by name, so it must not hold the others up."""
     spec, source = open_model(name)
     if cause := too_large(spec, data.task, data.graph, len(data.labelled)):
         return _left_out(name, data, f"{cause} To run it all the same, list it among the models.")
     spec = replace(spec, space={key: each for key, each in spec.space.items() if key != FEATURES})
-    setup = Setup(spec, source, data, configure(spec, data, {}), data_path)
-    return Floor.of(None, setup, (), compute)
+    setup = Setup(spec, source, data, configure(spec, data, settings), data_path)
+    return Floor.of(None, setup, settings, compute)
 
 
 def _left_out(name: str, data: Dataset, cause: str) -> Outcome:

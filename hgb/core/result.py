@@ -12,6 +12,8 @@ RESULT, TUNING, REFIT = "result.json", "tuning.json", "refit.json"
 TABLE, TABLE_VERSION = "table.json", 2  # a comparison's, which lists its results
 # With this value of this setting, validation chooses the classes' thresholds.
 BALANCE, AUTO = "balance", "auto"
+# With this value of this setting, the graph keeps its edges between the two nodes of a test pair.
+REVERSES, KEEP = "test_reverses", "keep"
 ORTHO = "+ortho"  # ends the name of a row with Ortho-GConv
 
 Result: TypeAlias = dict[str, Any]
@@ -81,6 +83,11 @@ def hand_set(result: Result) -> dict[str, Any]:
 def is_tuned(result: Result) -> bool:
     """Whether validation had its say on the inputs or settings, even if it had nothing to choose from."""
     return "tuning" in result or "input_choice" in result
+
+
+def keeps_reverses(config: Mapping[str, Any]) -> bool:
+    """Whether the graph kept its edges between test pairs, as it did for links before it was a setting."""
+    return config.get(REVERSES, KEEP if "valid_negatives" in config else None) == KEEP
 
 
 def is_plain(result: Result) -> bool:

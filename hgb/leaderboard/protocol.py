@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hgb.core.result import AUTO, BALANCE, Result
+from hgb.core.result import AUTO, BALANCE, Result, keeps_reverses
 
 VALIDATION, PRESET, DEFAULT, USER = "validation", "preset", "default", "user"
 UNKNOWN = "unknown"
@@ -18,6 +18,7 @@ class Protocol(NamedTuple):
     trainings: int | None = None  # on validation, for the inputs and the search together
     swept: bool = False  # one of several rows that try values of a setting
     thresholds: bool = False  # chosen on validation, on a set whose published protocol has fixed ones
+    reverses: bool = False  # the graph kept any edges between the two nodes of a test pair
 
     @property
     def inputs_text(self) -> str:
@@ -51,7 +52,8 @@ class Protocol(NamedTuple):
         budget = budget or f"{self.trials} trials"
         if self.swept:
             budget = "one row of a sweep" + f" with {budget}" * bool(self.trials)
-        return f"{inputs}, {labels[self.uses_labels]}, {budget}"
+        graph = ", edges between test pairs not hidden" * self.reverses
+        return f"{inputs}, {labels[self.uses_labels]}, {budget}{graph}"
 
 
 def protocol_of(result: Result) -> Protocol:
@@ -74,4 +76,5 @@ def protocol_of(result: Result) -> Protocol:
     if inputs is None:
         return Protocol(None, None, uses_labels, trials, trainings)
     thresholds = (config.get("protocol"), config.get(BALANCE)) == ("published", AUTO)
-    return Protocol(str(inputs), by, uses_labels, trials, trainings, "sweep" in result, thresholds)
+    swept, reverses = "sweep" in result, keeps_reverses(config)
+    return Protocol(str(inputs), by, uses_labels, trials, trainings, swept, thresholds, reverses)

@@ -19,7 +19,7 @@ OF_A_RESULT = (
     *("preset", "uses_labels", "inputs_fixed", "search_seconds"),
 )
 PARTS = {
-    "config": ("features", "protocol", "balance"),
+    "config": ("features", "protocol", "balance", "valid_negatives", "test_reverses"),
     "input_choice": ("offered", "chosen", "trainings"),
     "tuning": ("trials", "failed", "chosen", "trainings", "at_edge", "stored", "changed"),
     "provenance": ("source",),

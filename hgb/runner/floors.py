@@ -13,7 +13,7 @@ from hgb.metrics import metric_of
 from hgb.runner.cell import Cell
 from hgb.runner.compute import Compute
 from hgb.runner.presets import official
-from hgb.runner.setup import Setup
+from hgb.runner.setup import Setup, same_graph_as
 from hgb.tasks import NodeClassification
 from hgb.training.warm_start import cached
 
@@ -24,7 +24,7 @@ FEW_TO_JUDGE = 10
 
 def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] | None:
     """Seed 0 of each floor: its test scores, or where a server has the answers its validation scores."""
-    data, found = setup.data, {}
+    data, settings, found = setup.data, same_graph_as([setup.config]), {}
     if official(data) or setup.spec.floor:
         return None
     for spec in map(find_model, floors(data.task, data.graph)):
@@ -33,7 +33,8 @@ def floor_scores(setup: Setup, compute: Compute) -> dict[str, dict[str, float]] 
                 continue
             if cause := too_large(spec, data.task, data.graph, len(data.labelled)):
                 raise HGBError(cause)
-            found[spec.name] = _scores(Cell.of(None, Setup.of(spec.name, data, {}), (), compute), compute)
+            cell = Cell.of(None, Setup.of(spec.name, data, settings), settings, compute)
+            found[spec.name] = _scores(cell, compute)
         except HGBError as error:  # the run itself is done, and must not be lost
             log.warning("The floor %s is left out. %s", spec.name, error)
     return found or None

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,7 @@ from hgb.core.config import Training, resolve
 from hgb.core.features import feature_inputs
 from hgb.core.names import require_name
 from hgb.core.problem import Problem
-from hgb.core.result import Result, make_result
+from hgb.core.result import KEEP, REVERSES, Result, make_result
 from hgb.core.spec import ModelSpec, config_class
 from hgb.datasets import Dataset, load_dataset
 from hgb.datasets.load import dataset_path
@@ -94,4 +94,9 @@ def configure(spec: ModelSpec, data: Dataset, settings: Mapping[str, Any]) -> Tr
 
 
 def problem_for(data: Dataset, config: Training, seed: int) -> Problem:
-    return data.problem(seed, keep_reverses=getattr(config, "test_reverses", None) == "keep")
+    return data.problem(seed, keep_reverses=getattr(config, REVERSES, None) == KEEP)
+
+
+def same_graph_as(configs: Iterable[Training]) -> dict[str, str]:
+    """The settings that give a floor the graph on which all of these train."""
+    return {REVERSES: KEEP} if {getattr(each, REVERSES, None) for each in configs} == {KEEP} else {}

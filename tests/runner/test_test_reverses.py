@@ -1,9 +1,12 @@
 """A test link whose reverse is in the training file."""
 
+import json
+
 import numpy as np
 import pytest
 
 import hgb
+from hgb.leaderboard.protocol import protocol_of
 from hgb.runner.saved_model import FORMAT_VERSION
 from hgb.training.tensor_files import read_tensors, write_tensors
 from tests.hgb_files import link_files, tsv, write_folder
@@ -53,3 +56,35 @@ def test_a_model_from_before_the_setting_keeps_the_graph_that_it_trained_on(club
     (tmp_path / "old").mkdir()
     write_tensors(tmp_path / "old/model_1.safetensors", tensors, header)
     assert joined(club, hgb.load_model(tmp_path / "old", dataset=club).graph) == len(TRACES)
+
+
+def floor_scores(data, name, **settings):
+    return hgb.run(name, data, settings=settings, floors=False)["runs"][0]["test"]
+
+
+@pytest.mark.parametrize("reverses", ["hide", "keep"])
+def test_floors_train_on_the_models_graph(club, tmp_path, jobs, reverses):
+    name, settings = "common_neighbours", {"test_reverses": reverses, "epochs": 1, "features": "all"}
+    scores = {each: floor_scores(club, name, test_reverses=each) for each in ("hide", "keep")}
+    assert scores["hide"] != scores["keep"]
+    assert hgb.run("gcn", club, settings=settings)["floors"][name] == scores[reverses]
+    for out, models in ("added", ["gcn"]), ("listed", ["gcn", name]):
+        hgb.compare(models, [club], tmp_path / out, seeds=1, settings=settings, floors=out == "added")
+        result = json.loads((tmp_path / out / "club" / name / "result.json").read_bytes())
+        assert result["runs"][0]["test"] == scores[reverses]
+
+
+def test_a_table_tells_rows_on_the_two_graphs_apart(club, tmp_path, jobs):
+    models = ["gcn", {"model": "gcn", "name": "kept", "settings": {"test_reverses": "keep"}}]
+    settings = {"epochs": 1, "features": "all"}
+    (section,) = hgb.compare(models, [club], tmp_path, seeds=1, settings=settings, floors=False)["datasets"]
+    assert section["mixed_protocols"]
+    assert [row["model"] for row in section["rows"] if "not hidden" in row["protocol"]] == ["kept"]
+
+
+def test_a_result_from_before_the_setting_counts_as_one_that_kept_them(club):
+    links, nodes = hgb.run("popularity", club, floors=False), hgb.run("majority", "demo", floors=False)
+    assert not protocol_of(links).reverses
+    del links["config"]["test_reverses"]
+    assert protocol_of(links).reverses
+    assert not protocol_of(nodes).reverses
