@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -149,7 +150,11 @@ class Evaluator:
         """
         if places is None:
             return {}
-        return self.dataset.task.score_places(self._answers, places[row_numbers(self._answers.queries)])
+        return self.dataset.task.score_places(self._new_answers, places[row_numbers(self._answers.queries)])
+
+    @cached_property
+    def _new_answers(self) -> Examples:
+        return self.dataset.task.new_answers(self.dataset.graph, self._answers)
 
     def shifts(self, predicted: Array, places: Array | None = None) -> Shifts:
         """Internal: how each score moves without each group of test items. It must not leave a server.
@@ -159,7 +164,7 @@ class Evaluator:
             places: As `read` gives them.
         """
         task, rows = self.dataset.task, row_numbers(self._answers.queries)
-        of_lists = {} if places is None else shifts(task, self._answers, places[rows], task.score_places)
+        of_lists = {} if places is None else shifts(task, self._new_answers, places[rows], task.score_places)
         return of_lists | shifts(task, self._answers, predicted[rows])
 
     def result(self, runs: Sequence[dict[str, Any]]) -> Result:

@@ -118,11 +118,20 @@ class Task:
         """
         return self._scores(self.metrics, truth, predicted)
 
+    def new_answers(self, graph: Graph, truth: Examples) -> Examples:
+        """Return the same queries, with the answers that a ranked list is scored on.
+
+        Args:
+            graph: The dataset's graph. No list holds what it already shows.
+            truth: The queries and their answers.
+        """
+        return truth
+
     def score_places(self, truth: Examples, places: Array) -> dict[str, float]:
         """Return the metrics of a run's ranked lists, if the task's `prediction_format` has such lists.
 
         Args:
-            truth: The queries and their answers.
+            truth: What `new_answers` gives.
             places: For each of them, what the format's `places_in` gives.
         """
         return {}

@@ -84,6 +84,28 @@ def test_ties_favour_no_id():
     assert abs(np.bincount(lists.ravel()) - 400).max() < 80 and abs(lists[:, 0].mean() - 49.5) < 3
 
 
+def scores_of_perfect_lists(tmp_path, between_users):
+    links, negatives = [(0, 8, 0), *((*pair, 3) for pair in between_users)], [(0, 9, 0), (0, 2, 3)]
+    files = link_files() | {
+        f"club_ini_{each}_label.txt": pair_file(each, links, negatives) for each in (0, 3)
+    }
+    files["link.dat.test"] = "".join(f"{head}\t{tail}\t{own}\t1.0\n" for head, tail, own in links)
+    evaluator, tables = Evaluator(write_folder(tmp_path / "club", files)), np.zeros((2, 6, 6))
+    tables[0, 0, 8 - 6] = 1
+    tables[1][tuple(np.transpose(between_users))] = 1
+    return evaluator.evaluate(written(tmp_path / "run.txt", evaluator.dataset, tables))["runs"][0]["test"]
+
+
+def test_a_link_that_no_list_can_hold_is_no_miss(tmp_path):
+    scores = scores_of_perfect_lists(tmp_path, [(0, 3), (0, 5), (2, 1)])  # 5 to 0 and 1 to 2 train
+    assert scores["ndcg@20"] == scores["recall@20"] == 1
+
+
+def test_a_relation_without_a_new_link_has_no_list_metrics(tmp_path):
+    scores = scores_of_perfect_lists(tmp_path, [(0, 5), (2, 1)])
+    assert "roc_auc" in scores and not any("@20" in name for name in scores)
+
+
 def test_lists_count_only_beside_their_own_predictions(tmp_path, caplog):
     evaluator = Evaluator("demo-links")
     file = written(tmp_path / "run.txt", data := evaluator.dataset)

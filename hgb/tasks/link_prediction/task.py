@@ -161,8 +161,17 @@ class LinkPrediction(Task):
         )
         return self.summarise([self._scores(names, truth.take(rows), predicted[rows]) for rows in parts])
 
+    def new_answers(self, graph: Graph, truth: Examples) -> Examples:
+        is_new = truth.targets.copy()
+        for relation, rows in zip(self.relations, self.rows_by_relation(truth.queries), strict=True):
+            if rows.any():
+                is_new[rows] &= ~self.known_tails(graph, relation)[tuple(truth.queries[rows, 1:].T)]
+        return Examples(truth.queries, is_new)
+
     def score_places(self, truth: Examples, places: Array) -> dict[str, float]:
-        parts = (rows & truth.targets for rows in self.rows_by_relation(truth.queries))
+        parts = [rows & truth.targets for rows in self.rows_by_relation(truth.queries)]
+        if not all(rows.any() for rows in parts):
+            return {}
         return self.summarise([list_metrics(truth.queries[rows], places[rows]) for rows in parts])
 
     def best_tails(self, graph: Graph, queries: Array, score_tails: ScoreTails) -> Array:
