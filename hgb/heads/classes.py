@@ -30,6 +30,8 @@ from hgb.tasks.node_classification.predictions import joined_classes
 
 BALANCED_LOSS = "balanced_loss"
 BALANCES = {"published": (0.0, 0.5, 1.0), "validated": (0.0, 0.25, 0.5, 0.75, 1.0)}
+# Logits that need a larger scale, such as those of length 1, are so small that every share would overshoot.
+MOST_OWN_SCALE = 2.0
 FEW = 5  # validation nodes. A class with fewer weighs less than the others, or its noise would stop training.
 
 Balance = Annotated[float, Field(ge=0, le=2)] | Literal["auto"]
@@ -94,7 +96,9 @@ class ClassHead(NodeHead):
             self.task, logits, self.problem.valid.targets, self.problem.train.targets
         )
         fitted = {"scale": scale, "bias": bias, "centre": logits.mean(axis=0)}
-        return fitted | self._decision(logits, *(() if self._rule[0] == "published" else (scale, bias)))
+        if self._rule[0] == "published":  # a share of 0 still gives the model's own classes
+            scale, bias = scale if scale > MOST_OWN_SCALE else 1.0, np.zeros_like(bias)
+        return fitted | self._decision(logits, scale, bias)
 
     def _decision(self, logits: Array, scale: float = 1.0, bias: Array | float = 0.0) -> dict[str, Any]:
         """The `balance` and the `offset`, for classes that come from `scale * logits + bias`."""
@@ -127,7 +131,7 @@ class ClassHead(NodeHead):
         return super()._validation_losses(outputs, targets, wanted) | balanced
 
     def _decided_in_check(self, outputs: Tensor) -> Array:
-        if self._rule != ("published", 0):  # a metric judges the decision that the model would end with
+        if self._rule != ("published", 0):  # a metric judges a decision like the one that it would end with
             choose = self._decision if self._rule[0] == "published" else self._calibration_for
             outputs = outputs + torch.tensor(choose(outputs.numpy())["offset"]).to(outputs)
         return super()._decided(outputs)

@@ -112,6 +112,20 @@ def test_the_published_protocol_calibrates_and_changes_no_prediction():
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("scale", [0.2, 0.05])
+def test_small_logits_get_thresholds_as_good_as_others_under_the_published_protocol(multi_label, scale):
+    true = np.random.RandomState(0).randn(NODES, 3) - [0, 1.5, 3]
+    problem = problem_of(targets := drawn(true, multi_label))
+
+    def score(logits, balance):
+        head = calibrated(logits, problem, protocol="published", balance=balance)
+        return problem.task.score(Examples(FRESH, targets[FRESH]), head.predict(FRESH))["macro_f1"]
+
+    assert score(scale * true, "auto") == pytest.approx(score(true, "auto"), abs=0.01)
+    assert score(true, "auto") > score(true, 0) + 0.03
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
 def test_the_balanced_loss_is_the_loss_if_classes_are_even_and_else_sees_the_rare_one(multi_label):
     def costs(logits, classes):
         problem = problem_of(np.eye(2, dtype=bool)[classes] if multi_label else classes)
