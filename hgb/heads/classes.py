@@ -100,7 +100,7 @@ class ClassHead(NodeHead):
             scale, bias = scale if scale > MOST_OWN_SCALE else 1.0, np.zeros_like(bias)
         return fitted | self._decision(logits, scale, bias)
 
-    def _decision(self, logits: Array, scale: float = 1.0, bias: Array | float = 0.0) -> dict[str, Any]:
+    def _decision(self, logits: Array, scale: float, bias: Array) -> dict[str, Any]:
         """The `balance` and the `offset`, for classes that come from `scale * logits + bias`."""
         task, truth, (protocol, balance) = self.task, self.problem.valid, self._rule
         prior = np.multiply(*prior_logits(task, self.problem.train.targets))
@@ -131,9 +131,8 @@ class ClassHead(NodeHead):
         return super()._validation_losses(outputs, targets, wanted) | balanced
 
     def _decided_in_check(self, outputs: Tensor) -> Array:
-        if self._rule != ("published", 0):  # a metric judges a decision like the one that it would end with
-            choose = self._decision if self._rule[0] == "published" else self._calibration_for
-            outputs = outputs + torch.tensor(choose(outputs.numpy())["offset"]).to(outputs)
+        if self._rule != ("published", 0):  # a metric judges the decision that the model would end with
+            outputs = outputs + torch.tensor(self._calibration_for(outputs.numpy())["offset"]).to(outputs)
         return super()._decided(outputs)
 
     def _balanced_loss(self, outputs: Tensor, targets: Array) -> Tensor:

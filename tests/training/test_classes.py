@@ -125,6 +125,16 @@ def test_small_logits_get_thresholds_as_good_as_others_under_the_published_proto
     assert score(true, "auto") > score(true, 0) + 0.03
 
 
+@pytest.mark.parametrize("protocol", ["published", "validated"])
+@pytest.mark.parametrize("scale", [1, 0.1])
+def test_stopping_on_a_metric_judges_the_decision_that_the_model_ends_with(protocol, scale):
+    true = np.random.RandomState(0).randn(NODES, 3) - [0, 1.5, 3]
+    problem = problem_of(drawn(true))
+    head = calibrated(scale * true, problem, protocol=protocol, stop_on="macro_f1")
+    ended = problem.task.score(problem.valid, head.predict(problem.valid.queries))["macro_f1"]
+    assert np.abs(head.validation_costs()) == pytest.approx([ended])
+
+
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_the_balanced_loss_is_the_loss_if_classes_are_even_and_else_sees_the_rare_one(multi_label):
     def costs(logits, classes):
