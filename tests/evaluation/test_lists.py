@@ -61,14 +61,19 @@ def test_scores_and_shifts_equal_a_brute_force(tmp_path, metric):
     assert shifts[:5] == pytest.approx([np.mean(means(group)) - scores[metric] for group in range(5)])
 
 
-def test_a_short_list_and_a_repeated_link(tmp_path):
-    links = [(0, 8, 0), (0, 8, 0), (0, 11, 0), (0, 3, 3)]
-    negatives = [(0, 9, 0), (1, 6, 0), (0, 2, 3)]  # user 1 has no test link
+def club(tmp_path, links, negatives):
+    """The evaluator of the small link set, with these test pairs."""
     files = link_files() | {
         f"club_ini_{each}_label.txt": pair_file(each, links, negatives) for each in (0, 3)
     }
     files["link.dat.test"] = "".join(f"{head}\t{tail}\t{own}\t1.0\n" for head, tail, own in links)
-    evaluator, rising = Evaluator(write_folder(tmp_path / "club", files)), np.tile(np.arange(6.0), (6, 1))
+    return Evaluator(write_folder(tmp_path / "club", files))
+
+
+def test_a_short_list_and_a_repeated_link(tmp_path):
+    links = [(0, 8, 0), (0, 8, 0), (0, 11, 0), (0, 3, 3)]
+    negatives = [(0, 9, 0), (1, 6, 0), (0, 2, 3)]  # user 1 has no test link
+    evaluator, rising = club(tmp_path, links, negatives), np.tile(np.arange(6.0), (6, 1))
     file = written(tmp_path / "run.txt", evaluator.dataset, [rising, rising])
     lists = load_file(tmp_path / "run.lists")["lists"]
     assert [row[row >= 0].tolist() for row in lists] == [[5, 4, 3, 2], [5, 4, 3, 0], [4, 3, 2]]
@@ -86,11 +91,7 @@ def test_ties_favour_no_id():
 
 def scores_of_perfect_lists(tmp_path, between_users):
     links, negatives = [(0, 8, 0), *((*pair, 3) for pair in between_users)], [(0, 9, 0), (0, 2, 3)]
-    files = link_files() | {
-        f"club_ini_{each}_label.txt": pair_file(each, links, negatives) for each in (0, 3)
-    }
-    files["link.dat.test"] = "".join(f"{head}\t{tail}\t{own}\t1.0\n" for head, tail, own in links)
-    evaluator, tables = Evaluator(write_folder(tmp_path / "club", files)), np.zeros((2, 6, 6))
+    evaluator, tables = club(tmp_path, links, negatives), np.zeros((2, 6, 6))
     tables[0, 0, 8 - 6] = 1
     tables[1][tuple(np.transpose(between_users))] = 1
     return evaluator.evaluate(written(tmp_path / "run.txt", evaluator.dataset, tables))["runs"][0]["test"]
