@@ -124,7 +124,16 @@ def tuning_gains(boards):
 
 
 def ortho_gains(boards):
-    return gains(boards, lambda board, row: (board.with_ortho.get(row.name + ORTHO), row))
+    def pair_of(board, row):
+        changed = board.with_ortho.get(row.name + ORTHO)
+        if changed and changed.entry["config"] != row.entry["config"] | {"ortho": True}:
+            raise SystemExit(
+                f"{changed.name} on {board.dataset} lacks the settings of {row.name}'s tuned row, so their "
+                "difference is not that of Ortho-GConv. Remove the entry, or run it again."
+            )
+        return changed, row
+
+    return gains(boards, pair_of)
 
 
 def gain_table(found):
