@@ -21,7 +21,7 @@ def main():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (table,) = TABLE.findall(readme)
     pages = {
-        "README.md": readme.replace(table, reproduction.headline()),
+        "README.md": readme.replace(table, findings.headline()),
         "docs/reproduction.md": reproduction.page(),
         "docs/findings.md": findings.page(),
     }

@@ -40,13 +40,14 @@ def score_table(plans, spread=True):
     def labels(name):
         return "yes" * any(board.rows[name].entry["uses_labels"] for board in boards if name in board.rows)
 
-    lines = [
-        [f"`{name}`", *(cell(board, name) for board in boards), labels(name)]
-        + [f"{ranks[name]:.1f}" if name in ranks else ""] * bool(ranks and spread)
-        for name in sorted(names, key=lambda name: ranks.get(name, len(names) + 1))
-    ]
-    headers = [f"{board.dataset}, {board.metric.title}" for board in boards]
-    return markdown(lines, ["model", *headers, "labels as input", *["mean rank"] * bool(ranks and spread)])
+    order = sorted(names, key=lambda name: ranks.get(name, len(names) + 1))
+    columns = {
+        "model": [f"`{name}`" for name in order],
+        **{f"{b.dataset}, {b.metric.title}": [cell(b, name) for name in order] for b in boards},
+        "labels as input": list(map(labels, order)),
+        "mean rank": [f"{ranks[name]:.1f}" if name in ranks else "" for name in order],
+    }
+    return markdown({title: cells for title, cells in columns.items() if any(cells)}, "keys")
 
 
 def lead_table(boards):

@@ -16,7 +16,6 @@ RECOMMENDATION_SETS = ["amazon-book", "last-fm", "yelp2018", "movie-lens"]
 MARGIN = 1.5
 GENERAL = ("gat", "gcn", "simple_hgn")
 SPECIALISED = ("rgcn", "han", "gtn", "rshn", "hetgnn", "magnn", "hetsann", "hgt", "gatne")  # in HGB's paper
-HEADLINE = ("simple_hgn", "gat", "gcn", "rgcn", "han", "hgt", "magnn", "sehgnn")
 
 
 class Cell(NamedTuple):
@@ -103,19 +102,6 @@ def gat_table(cells):
         left_out = [f"`{cell.model}`" for cell in rivals if cell not in tested]
         lines.append([dataset, *map(", ".join, [*groups.values(), left_out])])
     return markdown(lines, ["dataset", "ahead", "no clear difference", "behind", "left out"])
-
-
-def headline():
-    cells = {name: cells_of(name) for name in JUDGED}
-    shown = {
-        (cell.model, cell.dataset): f"{cell.score:.2f}"
-        + (f" ({cell.published:.2f})" if cell.published else "")
-        for own in cells.values()
-        for cell in own
-        if cell.row
-    }
-    lines = [[f"`{model}`", *(shown.get((model, name), "") for name in JUDGED)] for model in HEADLINE]
-    return markdown(lines, ["model", *JUDGED]) + "\n"
 
 
 def page():
