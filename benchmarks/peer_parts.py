@@ -47,6 +47,8 @@ class Projection(nn.Module):
 
 def as_tensor(x):
     if sparse.issparse(x):
+        if torch.get_default_device().type != "cpu":  # where a dense product is the quicker one
+            return torch.tensor(x.toarray())
         x = x.tocoo()
         return torch.sparse_coo_tensor(np.stack(x.coords), x.data, x.shape, check_invariants=True).coalesce()
     return None if x is None else torch.tensor(x)
@@ -94,7 +96,7 @@ def by_relation(graph, plan):
 
 
 def edge_index(block):
-    return torch.stack([block.index(end, torch.device("cpu")) for end in ("sources", "destinations")])
+    return torch.stack([block.index(end, torch.get_default_device()) for end in ("sources", "destinations")])
 
 
 def merged_index(graph):

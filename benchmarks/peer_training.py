@@ -24,7 +24,7 @@ def helped_adam(parameters, lr, weight_decay=0.0):
 
 
 def node_loss(problem, logits, examples):
-    targets = torch.tensor(examples.targets)
+    targets = ops.to_device(examples.targets, logits.device)
     if problem.task.multi_label:
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
     return functional.cross_entropy(logits, targets)
@@ -41,9 +41,8 @@ def link_loss(problem, outputs, examples):
     return functional.binary_cross_entropy_with_logits(scores, torch.tensor([[1.0], [0.0]]).expand_as(scores))
 
 
-def time_epochs(library, name, problem, settings, trimmed, compiled):
-    """The median seconds per epoch, first left out, and the peak memory."""
-    config = SimpleNamespace(**settings)
+def prepared(library, name, problem, config, trimmed):
+    """The loss, the model, and what the model takes in training and in validation."""
     graph = select_features(problem.graph, config.features)
     peer = import_module(f"{library.lower()}_peers").PEERS[name]
     plan = ops.receptive_field if trimmed else ops.full_graph
@@ -58,6 +57,17 @@ def time_epochs(library, name, problem, settings, trimmed, compiled):
         loss, model = link_loss, peer(graph, config, None, None)
         everything = ops.full_graph(model.edges, np.arange(graph.total_nodes), model.depth)
         for_training = for_validation = model.prepare(everything)
+    return loss, model, for_training, for_validation
+
+
+def time_epochs(library, name, problem, settings, trimmed, compiled, device):
+    """The median seconds per epoch, first left out, and the peak memory: on a GPU that of torch's tensors."""
+    config, on_gpu = SimpleNamespace(**settings), device != "cpu"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats(device)
+    others = torch.cuda.memory_allocated(device) if on_gpu else 0
+    with torch.device(device):
+        loss, model, for_training, for_validation = prepared(library, name, problem, config, trimmed)
     if compiled:
         model.compile(dynamic=False)
 
@@ -72,7 +82,8 @@ def time_epochs(library, name, problem, settings, trimmed, compiled):
                 with torch.no_grad():
                     loss(problem, model.eval()(*for_validation), problem.valid).item()
             seconds.append(time.perf_counter() - started)
-    return median(seconds[1:]), peak_memory_mb()
+    memory = (torch.cuda.max_memory_allocated(device) - others) / 1e6 if on_gpu else peak_memory_mb()
+    return median(seconds[1:]), memory
 
 
 def batches(examples, size):

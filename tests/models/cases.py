@@ -60,9 +60,9 @@ def fitted(name, problem, seed=0, device="cpu", **settings):
     return fit(spec, problem, config, seed, Hardware.choose(device))[0]
 
 
-def loss_and_gradients(name, task, backend="fused", **settings):
+def loss_and_gradients(name, task, backend="fused", device="cpu", **settings):
     spec, config = configured(name, task, **settings)
-    hardware = Hardware.choose(backend=backend)
+    hardware = Hardware.choose(device, backend)
     with hardware.seeded(0):
         pipeline = build(spec, hgb.load_dataset(PLANTED[task]).problem(0), config, hardware).eval()
         recipe = pipeline.encoder.Recipe(pipeline)
