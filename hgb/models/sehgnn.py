@@ -32,6 +32,7 @@ from hgb.walks.relations import two_way
 NODES_PER_PASS = 1024
 REFERENCE_NODES = 512
 ENTRIES_PER_GROUP, MOST_GROUPS = 2**19, 32
+ENTRIES_ON_A_GPU = 2**24  # where starting a kernel takes longer than a small group's work
 ROWS, CHANNELS = 0, 1  # a state's axes
 
 
@@ -298,7 +299,8 @@ class SeHGNN(Encoder):
         """
         config, channels = self.config, np.arange(len(self.channels))
         first, second = (each for each in self.layers if isinstance(each, ChannelLayer))
-        count = ceil(len(rows.nodes) * len(channels) * config.hidden / ENTRIES_PER_GROUP)
+        entries = ENTRIES_PER_GROUP if self.join.weight.device.type == "cpu" else ENTRIES_ON_A_GPU
+        count = ceil(len(rows.nodes) * len(channels) * config.hidden / entries)
         count = max(min(count, MOST_GROUPS, len(rows.nodes), len(channels)), 1)
         members = [each.tolist() for each in np.array_split(channels, count)]
 
