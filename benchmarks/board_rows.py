@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from tabulate import tabulate
 
-from hgb.core.result import costs, hand_set, is_tuned
+from hgb.core.result import costs, hand_set, is_tuned, on_gpu
 from hgb.evaluation.significance import LEVEL, Sample, difference, holm
 from hgb.leaderboard.board import read_board
 from hgb.leaderboard.entries import RUN_HERE, default_name
@@ -46,6 +46,13 @@ class Row:
     @property
     def costs(self):
         return costs(self.runs)
+
+    @property
+    def on_gpu(self):
+        return on_gpu(self.entry)
+
+    def cost(self, key):
+        return "" if self.costs[key] is None else f"{self.costs[key]:.0f}" + " (GPU)" * self.on_gpu
 
     def scores(self, metric, part="test"):
         return [run[part][metric.name] for run in self.runs]

@@ -170,15 +170,22 @@ def choice_table(boards):
 
 def cost_table(plan):
     def cell(row):
-        return f"{row.costs['seconds']:.0f} s, {row.costs['peak_memory_mb']:.0f} MB" if row else ""
+        return (
+            ""
+            if not row
+            else f"{row.costs['seconds']:.0f} s, {row.costs['peak_memory_mb']:.0f} MB" + " (GPU)" * row.on_gpu
+        )
+
+    def spent(rows):
+        return [f"{each:.2f}" if (each := hours(filter(None, rows), gpu)) else "" for gpu in (False, True)]
 
     lines = [
-        [f"`{name}`", *map(cell, rows), f"{hours(filter(None, rows)):.2f}"]
+        [f"`{name}`", *map(cell, rows), *spent(rows)]
         for name in plan.models
         if any(rows := [board.rows.get(name) for board in plan.boards])
     ]
-    headers = ["model", *(board.dataset for board in plan.boards), "core-hours, with the search"]
-    return markdown(sorted(lines, key=lambda line: float(line[-1])), headers)
+    headers = ["model", *(board.dataset for board in plan.boards), "core-hours", "hours on the GPU"]
+    return markdown(sorted(lines, key=lambda line: (float(line[-1] or 0), float(line[-2] or 0))), headers)
 
 
 def published_table(plan):

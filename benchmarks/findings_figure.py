@@ -48,16 +48,27 @@ def _ranks(axes, plan, looks):
 def _costs(axes, board, looks):
     metric, best = board.metric, board.metric.scale * board.listed[0].mean(board.metric)
     shown = [row for row in board.listed if abs(metric.scale * row.mean(metric) - best) <= WIDEST]
+    # A GPU's time says nothing of a CPU's, so those rows stand beyond the end of the axis.
+    end = 2 * max(row.costs["seconds"] for row in board.listed if not row.on_gpu)
+    apart = {row: end * 2.5 ** (1 + at) for at, row in enumerate(each for each in shown if each.on_gpu)}
     for row in shown:
         estimate = mean_of(row.sample(metric))
-        place = max(row.costs["seconds"], 0.1), metric.scale * estimate.value
+        place = apart.get(row, max(row.costs["seconds"], 0.1)), metric.scale * estimate.value
         axes.errorbar(*place, metric.scale * estimate.margin(), elinewidth=0.6, **looks[row.name])
         axes.annotate(row.name, place, OFFSETS[0], textcoords="offset points", fontsize=8, in_layout=False)
     lower = ", ".join(row.name for row in board.listed if row not in shown)
-    axes.set(xscale="log", xlabel="seconds for one training", ylabel=f"{metric.title}, 95% interval")
+    axes.set(xscale="log", xlabel="seconds for one training on a CPU", ylabel=f"{metric.title}, 95% interval")
     axes.set_title(board.dataset + f" (far lower: {lower})" * bool(lower), fontsize=11)
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.margins(x=0.15)
+    if apart:
+        left, right = axes.get_xlim()
+        axes.axvspan(end, right, color="0.94", zorder=0)
+        for minor in (False, True):
+            axes.set_xticks([each for each in axes.get_xticks(minor=minor) if each < end], minor=minor)
+        axes.set_xlim(left, right)
+        axes.set_xticks([*(x for x in axes.get_xticks() if x >= left), (end * right) ** 0.5])
+        axes.set_xticklabels([*(f"{x:g}" for x in axes.get_xticks()[:-1]), "ran on a GPU"])
     axes.spines[["top", "right"]].set_visible(False)
 
 

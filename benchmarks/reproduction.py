@@ -52,14 +52,8 @@ def cells_of(dataset):
 
 
 def measured(dataset, row):
-    costs = (row.costs[key] for key in ("seconds", "peak_memory_mb"))
     scores = (row.text(METRICS[name]) for name in SHOWN[dataset])
-    return [
-        f"`{row.name}`",
-        len(row.runs),
-        *scores,
-        *("" if each is None else f"{each:.0f}" for each in costs),
-    ]
+    return [f"`{row.name}`", len(row.runs), *scores, *map(row.cost, ("seconds", "peak_memory_mb"))]
 
 
 def headers_for(dataset):

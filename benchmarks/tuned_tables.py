@@ -23,10 +23,11 @@ def planned(name):
     return yaml.safe_load((ROOT / f"baselines/tuned-{name}.yaml").read_bytes())
 
 
-def hours(rows):
-    """Of one core, for the searches and the seeds."""
+def hours(rows, on_gpu=False):
+    """For the searches and the seeds, of the rows that ran on a core, or of those on a GPU."""
+    own = (row for row in rows if row.on_gpu == on_gpu)
     return (
-        sum(row.entry.get("search_seconds", 0) + sum(run["seconds"] for run in row.runs) for row in rows)
+        sum(row.entry.get("search_seconds", 0) + sum(run["seconds"] for run in row.runs) for row in own)
         / 3600
     )
 

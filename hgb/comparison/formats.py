@@ -21,7 +21,7 @@ COLUMNS = (
     *("best", "p_value", "bold", "valid", "seeds", "trials", "failed_trials", *COSTS, "settings", "error"),
     *("level", "inputs", "inputs_by", "uses_labels", "trainings", "protocol", "same_protocol", "label_rate"),
     *("base", "difference", "difference_low", "difference_high", "difference_p", "difference_same_protocol"),
-    "mean_rank",
+    *("mean_rank", "on_gpu"),
 )
 
 

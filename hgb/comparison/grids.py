@@ -111,7 +111,10 @@ def _facts(row: TableRow, style: Style) -> list[str]:
         return []
     protocol = Protocol(*(row[key] for key in Protocol._fields))
     cells = [protocol.inputs_text, protocol.labels_text, UNKNOWN if row["trials"] is None else row["trials"]]
-    cells += [len(row["seeds"]), *("" if row[k] is None else s.format(row[k]) for k, s in COSTS.items())]
+    cells.append(len(row["seeds"]))
+    for key, shape in COSTS.items():
+        mark = " (GPU)" if row["on_gpu"] and key != "parameters" else ""
+        cells.append("" if row[key] is None else shape.format(row[key]) + mark)
     return [style.escape(str(each)) for each in cells]
 
 

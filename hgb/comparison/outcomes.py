@@ -7,7 +7,7 @@ from typing import Any
 
 from hgb.core.errors import HGBError
 from hgb.core.names import canonical, require_name
-from hgb.core.result import ORTHO, Result, hand_set, is_plain, is_tuned
+from hgb.core.result import ORTHO, Result, hand_set, is_plain, is_tuned, on_gpu
 from hgb.datasets import Dataset
 from hgb.leaderboard.entries import Predicted, default_name, rescored
 from hgb.leaderboard.protocol import Protocol, protocol_of
@@ -31,6 +31,7 @@ class Outcome:
     sweep: Mapping[str, Any] | None = None
     floor: bool = False
     stored: bool = False
+    on_gpu: bool = False
     status: str = FINISHED
     error: str | None = None
 
@@ -127,4 +128,6 @@ def _outcome(name: str, result: Result, stored: bool) -> Outcome:
     if result.get("overrides", {}).get("ortho") and not name.endswith(ORTHO):
         settings["ortho"] = True
     sweep, floor = result.get("sweep"), result.get("floor", False)
-    return Outcome(name, result["runs"], protocol_of(result), failed, settings, sweep, floor, stored)
+    return Outcome(
+        name, result["runs"], protocol_of(result), failed, settings, sweep, floor, stored, on_gpu(result)
+    )

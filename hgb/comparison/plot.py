@@ -21,6 +21,7 @@ from hgb.core.metric import Metric
 from hgb.metrics import metrics_of
 
 COSTS = {"seconds": "seconds per seed", "peak_memory_mb": "peak memory, MB"}
+HARDWARE = {False: "CPU", True: "GPU"}
 SHORTEST_SECONDS = 0.01
 COLOURS = (0, 1, 2, 3, 4, 5, 6, 8, 9)  # grey is for the floors
 MARKERS = "osD^vPX"
@@ -40,25 +41,28 @@ def plot_cost(table: Table) -> bytes:
     for section, part in zip(sections, figure.subfigures(len(sections), squeeze=False)[:, 0], strict=True):
         metric, panels = metrics_of(section)[0], part.subplots(1, len(COSTS), sharey=True)
         part.suptitle(text(section_title(section, True)), fontweight="bold")
-        rows, handles = finished_rows(section), []
+        rows, handles, names = finished_rows(section), [], []
+        on_gpu = 2 * sum(row["on_gpu"] for row in rows) > len(rows)  # an axis has one kind of hardware
         for row in rows:
             look = _look(row["position"], row)  # so that a model looks the same in every panel
             mean, ends = row["metrics"][metric.name]["mean"], row["metrics"][metric.name]["interval"]
             error = ends and [[metric.scale * abs(end - mean)] for end in ends]
+            is_apart = row["on_gpu"] != on_gpu
             for axes, cost in zip(panels, COSTS, strict=True):
-                x = float("nan") if row[cost] is None else max(row[cost], SHORTEST_SECONDS)
+                x = float("nan") if row[cost] is None or is_apart else max(row[cost], SHORTEST_SECONDS)
                 drawn = axes.errorbar(x, metric.scale * mean, error, linestyle="none", **look)
             handles.append(drawn)
+            names.append(row_title(row, letters, True) + f": not timed on a {HARDWARE[on_gpu]}" * is_apart)
         for axes, label in zip(panels, COSTS.values(), strict=True):
-            axes.set_xlabel(label)
+            axes.set_xlabel(f"{label} ({HARDWARE[on_gpu]})")
             axes.grid(alpha=0.3)
         panels[0].set_ylabel(text(f"test {metric.title} in {metric.unit}, 95% CI"))
         panels[1].set_xlim(left=0)
-        if any(row["seconds"] is not None for row in rows):
+        if any(row["seconds"] is not None and row["on_gpu"] == on_gpu for row in rows):
             panels[0].set_xscale("log")
             panels[0].xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
             panels[0].xaxis.set_major_formatter("{x:g}")
-        _legend(panels[1], handles, [row_title(row, letters, True) for row in rows], text)
+        _legend(panels[1], handles, names, text)
     return _png(figure, table, *cost_notes(table))
 
 

@@ -173,6 +173,7 @@ def _described(row: Outcome, titles: Mapping[str, str]) -> TableRow:
         "status": row.status,
         "floor": row.floor,
         "stored": row.stored,
+        "on_gpu": row.on_gpu,
         "seeds": [run.get("seed") for run in row.runs],
         **row.protocol._asdict(),
         "protocol": row.protocol.text if row.runs else None,

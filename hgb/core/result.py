@@ -71,6 +71,11 @@ def costs(runs: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
     return dict.fromkeys(ways) | {key: ways[key]([float(run[key]) for run in runs]) for key in told}
 
 
+def on_gpu(result: Result) -> bool:
+    """Whether it trained on a GPU, whose times and memory do not compare with a CPU's."""
+    return result.get("provenance", {}).get("device", "cpu") != "cpu"
+
+
 def hand_set(result: Result) -> dict[str, Any]:
     """The settings that neither the preset, the variant nor a choice on validation explains."""
     explained = {"ortho", *result.get("tuning", {}).get("chosen", ())}

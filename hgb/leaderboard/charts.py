@@ -53,7 +53,9 @@ class Chart:
         self.ticks = ticks_over(metric.scale * min(ends), metric.scale * max(ends))
         on_axis = {at: each for at, each in self.rows.items() if self.spans(self.mean(each))}
         self.off_axis = len(self.rows) - len(on_axis)
-        self.timed = {at: each for at, each in on_axis.items() if each.row.costs["seconds"] is not None}
+        timed = {at: each for at, each in on_axis.items() if each.row.costs["seconds"] is not None}
+        self.on_gpu = 2 * sum(each.row.on_gpu for each in timed.values()) > len(timed)
+        self.timed = {at: each for at, each in timed.items() if each.row.on_gpu == self.on_gpu}
 
     def mean(self, placed: Placed) -> float:
         return placed.row.test[self.metric.name].mean

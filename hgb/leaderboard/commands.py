@@ -3,6 +3,7 @@
 import shlex
 
 from hgb.core.names import find_name
+from hgb.core.result import on_gpu
 from hgb.core.written_settings import assignment
 from hgb.datasets.registry import registry
 from hgb.leaderboard.board import splits_of
@@ -23,7 +24,7 @@ def reproduction(entry: Entry, place: str | None = None) -> str | None:
     dataset = place or "./" * bool(is_shadowed) + entry["dataset"]
     words = ["hgb", "run", "--model", provenance.get("source", entry["model"])]
     words += ["--dataset", f"{dataset}:{splits[0]}" if one_split else dataset, "--seeds", str(seeds)]
-    on_cpu = provenance.get("device", "cpu") == "cpu"
+    on_cpu = not on_gpu(entry)
     words += [] if on_cpu else ["--device", "cuda"]
     if provenance.get("backend") not in (None, "fused" if on_cpu else "torch"):
         words += ["--backend", provenance["backend"]]

@@ -95,7 +95,7 @@ def _fields(table: Table, group: Group, placed: Placed) -> Iterator[tuple[str, o
     yield from {"inputs": row.protocol.inputs, "inputs_by": row.protocol.inputs_by}.items()
     yield from {"uses_labels": row.protocol.uses_labels, "trials": row.trials, "seeds": row.seeds}.items()
     yield from {**row.costs, "search_seconds": row.search_seconds, "settings": row.hand_set}.items()
-    yield from {"floor": row.floor, "status": row.about["status"]}.items()
+    yield from {"floor": row.floor, "status": row.about["status"], "on_gpu": row.on_gpu}.items()
 
 
 def _cells(table: Table, group: Group, placed: Placed) -> Iterator[tuple[str, str]]:

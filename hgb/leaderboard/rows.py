@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from statistics import fmean, pstdev
 
-from hgb.core.result import AUTO, BALANCE, costs, hand_set
+from hgb.core.result import AUTO, BALANCE, costs, hand_set, on_gpu
 from hgb.core.written_settings import assignment
 from hgb.leaderboard.entries import RUN_HERE, Entry, default_name
 from hgb.leaderboard.protocol import protocol_of
@@ -25,7 +25,7 @@ class Row:
             _scores([run.get(part, {}) for run in runs], metrics) for part in ("test", "valid")
         )
         self.costs, self.protocol = costs(runs), protocol_of(entry)
-        self.search_seconds = entry.get("search_seconds")
+        self.search_seconds, self.on_gpu = entry.get("search_seconds"), on_gpu(entry)
         self.hand_set = " ".join(assignment(key, value) for key, value in hand_set(entry).items())
         self.is_explained = "overrides" in entry and not self.hand_set
         self.is_built_in = self.model in TITLES and not self.source

@@ -22,7 +22,7 @@ PARTS = {
     "config": ("features", "protocol", "balance", "valid_negatives", "test_reverses"),
     "input_choice": ("offered", "chosen", "trainings"),
     "tuning": ("trials", "failed", "chosen", "trainings", "at_edge", "stored", "changed"),
-    "provenance": ("source",),
+    "provenance": ("source", "device"),
 }
 OF_A_RUN = ("seed", "split", "test", "valid", "seconds", "peak_memory_mb", "parameters")
 SHIFT = "<f2"  # three digits of each, as a share of the run's largest

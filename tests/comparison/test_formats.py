@@ -203,3 +203,13 @@ def test_a_table_is_ranked_by_the_first_metric_that_all_rows_have_and_says_so():
     assert [table["datasets"][0]["metrics"][0] for table in (alone, mixed)] == ["ndcg@20", "roc_auc"]
     assert "demo-links is ranked by ROC-AUC, as these lack NDCG@20: old." in formats.as_text(mixed)
     assert "is ranked by" not in formats.as_text(alone)
+
+
+def test_a_gpus_costs_are_marked_and_share_no_axis_with_a_cpus(figures):
+    table = table_of([row("a", 0.9, 0.91, on_gpu=True), row("b", 0.8, 0.81), row("c", 0.7, 0.71)])
+    assert [formats.FILES[file](table).count("2.0 (GPU)") for file in ("table.txt", "details.tex")] == [1, 1]
+    assert {each["model"] for each in csv_rows(table) if each["on_gpu"] == "True"} == {"a"}
+    plot.plot_cost(table)
+    times, memory = figures[0].axes
+    assert [each.lines[0].get_xdata()[0] == 2 for each in times.containers] == [False, True, True]
+    assert memory.get_legend().texts[0].get_text() == " a: not timed on a CPU"

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 from importlib.resources import files
 from pathlib import Path
@@ -16,6 +17,7 @@ from hgb.leaderboard.site import render_site
 from hgb.leaderboard.tables import tables_of
 from hgb.metrics import METRICS
 from tests.leaderboard.boards import STORED, entries, hgb, leaderboard, refusal, stored_entry
+from tests.leaderboard.made_up import tuned
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -42,6 +44,18 @@ def test_a_row_shows_its_inputs_and_labels_and_a_page_says_if_protocols_differ()
     assert all(f'data-text="{each}"' in mixed for each in shown)
     assert "<b>" not in mixed
     assert ["protocols differ" in page for page in (mixed, alone)] == [True, False]
+
+
+@pytest.mark.parametrize(("on_gpu", "hardware", "charted"), [(1, "CPU", 4), (3, "GPU", 3)])
+def test_a_gpus_costs_are_marked_and_share_no_chart_with_a_cpus(on_gpu, hardware, charted):
+    rows = [tuned(name, 0.9 + at / 100) for at, name in enumerate(["gcn", "gat", "han", "hgt", "rgcn"])]
+    for each in rows[:on_gpu]:
+        each["provenance"]["device"] = "A card"
+    page = list(render_site(rows).values())[1]
+    assert page.count(">10.0 <small>GPU</small>") == on_gpu
+    chart = re.search('<section id="costs">.*?</svg>', page, re.DOTALL)[0]
+    assert f"one seed's on a {hardware}" in chart
+    assert chart.count("<circle") == charted
 
 
 def test_different_splits_never_share_a_table(runs):
