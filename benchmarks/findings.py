@@ -170,11 +170,9 @@ def choice_table(boards):
 
 def cost_table(plan):
     def cell(row):
-        return (
-            ""
-            if not row
-            else f"{row.costs['seconds']:.0f} s, {row.costs['peak_memory_mb']:.0f} MB" + " (GPU)" * row.on_gpu
-        )
+        if not row:
+            return ""
+        return f"{row.costs['seconds']:.0f} s, {row.costs['peak_memory_mb']:.0f} MB" + " (GPU)" * row.on_gpu
 
     def spent(rows):
         return [f"{each:.2f}" if (each := hours(filter(None, rows), gpu)) else "" for gpu in (False, True)]
@@ -185,7 +183,9 @@ def cost_table(plan):
         if any(rows := [board.rows.get(name) for board in plan.boards])
     ]
     headers = ["model", *(board.dataset for board in plan.boards), "core-hours", "hours on the GPU"]
-    return markdown(sorted(lines, key=lambda line: (float(line[-1] or 0), float(line[-2] or 0))), headers)
+    lines.sort(key=lambda line: (float(line[-1] or 0), float(line[-2] or 0)))
+    shown = slice(None if any(line[-1] for line in lines) else -1)
+    return markdown([line[shown] for line in lines], headers[shown])
 
 
 def published_table(plan):
