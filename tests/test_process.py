@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import hgb
+from hgb.core.process import restoring_process
 
 NET = """
 import os, sys
@@ -144,3 +145,22 @@ def test_a_run_on_the_cpu_seeds_no_gpu(monkeypatch):
     with torch.random.fork_rng([]):
         torch.manual_seed(7)
     assert seeds == [7]
+
+
+def test_a_library_that_pip_put_into_any_folder_stays_imported(tmp_path, monkeypatch):
+    files = {
+        "vendored/__init__.py": "",
+        "lone_library.py": "",
+        "vendored-1.dist-info/RECORD": "vendored/__init__.py,,\nlone_library.py,,\n",
+        "own_project.py": "",
+        "own_project.egg-info/SOURCES.txt": "own_project.py\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = ["vendored", "lone_library", "own_project"]
+    with restoring_process():
+        for name in names:
+            __import__(name)
+    assert [name for name in names if sys.modules.pop(name, None)] == names[:2]

@@ -2,9 +2,12 @@
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
@@ -24,8 +27,8 @@ def own_process() -> None:
     OWNED.set()
     # oneDNN and torch each keep what they set up for 1024 shapes, and every sampled step brings new ones.
     # Those small, lasting allocations split the heap's free blocks, which multiplies a run's memory.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "32")
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "32")
 
 
 @contextmanager
@@ -57,7 +60,17 @@ def restoring_process() -> Iterator[None]:
 
 
 def is_library(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES)
+    if "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES):
+        return True
+    path = Path(file)
+    return path.is_absolute() and any(each.name in _pip_put_in(each.parent) for each in (path, *path.parents))
+
+
+@cache
+def _pip_put_in(folder: Path) -> set[str]:
+    """What `pip install --target` has put there. A project under development has no RECORD."""
+    records = (each.read_text("RECORD") or "" for each in distributions(path=[str(folder)]))
+    return {re.split("[/,]", line)[0] for record in records for line in record.splitlines()}
 
 
 def user_modules() -> dict[str, ModuleType]:
