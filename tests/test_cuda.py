@@ -64,6 +64,17 @@ def test_the_ops_give_the_values_and_gradients_of_the_cpu(dtype, heads, width, e
         torch.testing.assert_close(*found, **CLOSE)
 
 
+def test_edge_dot_is_right_past_the_threads_that_an_int32_can_number():
+    edges, heads, nodes = 2**20 + 2**16, 64, 100
+    ends = np.random.default_rng(0).integers(nodes, size=(2, edges))
+    block = ops.Block.from_edges(*ends, np.zeros(edges, int), (nodes, nodes, 1))
+    x, y = torch.rand(2, nodes, heads, 1, device=GPU)
+    with use_backend("torch"):
+        found = ops.edge_dot(block, x, y)
+    expected = x[block.index("sources", x.device)] * y[block.index("destinations", x.device)]
+    torch.testing.assert_close(found, expected[..., 0])
+
+
 @pytest.mark.parametrize(("name", "task"), TRAINED)
 def test_a_model_has_the_loss_and_gradients_of_the_cpu(name, task):
     on_gpu, on_cpu = (loss_and_gradients(name, task, "torch", device) for device in (GPU, "cpu"))

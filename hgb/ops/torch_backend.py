@@ -8,6 +8,10 @@ from torch.nn import functional
 
 from hgb.ops.block import Block
 
+# CUDA's kernel gives each product 32 threads and numbers them in an int32. From 2**26 products on, it reads
+# and writes outside its tensors.
+DOTS_AT_ONCE = 2**25
+
 
 def neighbour_sum(block: Block, x: Tensor, weights: Tensor) -> Tensor:
     return _NeighbourSum.apply(block, x, weights)
@@ -92,10 +96,12 @@ def _dots(block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
     destinations = _flat_rows(block.index("destinations", device)[:, None], head, at_destination).flatten()
     # The gradient of embedding_bag's weights is the dot product of two listed rows, and lists neither. It
     # reads no offsets when it is given each entry's bag, and 0 is the mode "sum".
-    dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        at_destination.flatten(0, 1), at_source.flatten(0, 1), sources, sources[:0], destinations, 0
-    )
-    return dots.view(block.num_edges, heads).clone()
+    tables = at_destination.flatten(0, 1), at_source.flatten(0, 1)
+    dots = [
+        torch.ops.aten._embedding_bag_per_sample_weights_backward(*tables, rows, rows[:0], bags, 0)
+        for rows, bags in zip(sources.split(DOTS_AT_ONCE), destinations.split(DOTS_AT_ONCE), strict=True)
+    ]
+    return torch.cat(dots).view(block.num_edges, heads).clone()
 
 
 def _flat_rows(nodes: Tensor, head: Tensor, x: Tensor) -> Tensor:

@@ -65,6 +65,9 @@ def loss_and_gradients(name, task, backend="fused", device="cpu", **settings):
     hardware = Hardware.choose(device, backend)
     with hardware.seeded(0):
         pipeline = build(spec, hgb.load_dataset(PLANTED[task]).problem(0), config, hardware).eval()
+        for module in pipeline.modules():
+            if isinstance(module, torch.nn.LSTM):  # cuDNN has its gradient only in training mode
+                module.train()
         recipe = pipeline.encoder.Recipe(pipeline)
         if first := [phase for phase in recipe.phases() if not phase.each_epoch]:
             loss = next(first[0].losses())

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from hgb import HGBError, ops
 from hgb.ops import precision, products
-from hgb.ops.backends import choose_backend
+from hgb.ops.backends import choose_backend, use_backend
 from hgb.ops.precision import use_precision
 
 SOURCES, DESTINATIONS, TYPES = 13, 9, 3
@@ -287,3 +287,14 @@ def test_ranking_as_the_first_kernel_keeps_the_number_of_threads():
     )
     environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "1\n"
+
+
+def test_the_plain_edge_dot_is_the_same_in_pieces(monkeypatch):
+    monkeypatch.setattr("hgb.ops.torch_backend.DOTS_AT_ONCE", 7)
+    block = skewed_block()
+    with use_backend("torch"):
+        assert_same_values_and_gradients(
+            partial(ops.edge_dot, block),
+            partial(plain_dot, block),
+            [torch.randn(SOURCES, 3, 5), torch.randn(DESTINATIONS, 3, 5)],
+        )
