@@ -2,6 +2,9 @@
 DBLP:
   hetsann: HGB's code loses the venues and ours keeps them, so the two figures are for different graphs.
 ACM:
+  hinormer: >-
+    HINormer has no published settings for ACM, and runs its defaults there. They gained `self_loops` after a
+    test score on ACM had been seen, so this row is not independent of the test set.
   hetgnn: >-
     Our HetGNN reads the features and pretrains for 2,000 steps, where HGB's documented command reads one-hot
     ids for about 500 steps. It is not known whether that explains the gap.
