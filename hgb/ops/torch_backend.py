@@ -92,16 +92,17 @@ def _sums(starts: Tensor, rows: Tensor, x: Tensor, weights: Tensor) -> Tensor:
 def _dots(block: Block, at_source: Tensor, at_destination: Tensor) -> Tensor:
     device, heads = at_source.device, at_destination.shape[1]
     head = torch.arange(heads, device=device)
-    sources = _flat_rows(block.index("sources", device)[:, None], head, at_source).flatten()
-    destinations = _flat_rows(block.index("destinations", device)[:, None], head, at_destination).flatten()
+    sources = _flat_rows(block.index("sources", device)[:, None], head, at_source)
+    destinations = _flat_rows(block.index("destinations", device)[:, None], head, at_destination)
     # The gradient of embedding_bag's weights is the dot product of two listed rows, and lists neither. It
     # reads no offsets when it is given each entry's bag, and 0 is the mode "sum".
-    tables = at_destination.flatten(0, 1), at_source.flatten(0, 1)
+    kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
+    tables, edges = (at_destination.flatten(0, 1), at_source.flatten(0, 1)), max(DOTS_AT_ONCE // heads, 1)
     dots = [
-        torch.ops.aten._embedding_bag_per_sample_weights_backward(*tables, rows, rows[:0], bags, 0)
-        for rows, bags in zip(sources.split(DOTS_AT_ONCE), destinations.split(DOTS_AT_ONCE), strict=True)
+        kernel(*tables, rows.flatten(), head[:0], bags.flatten(), 0).view_as(rows)
+        for rows, bags in zip(sources.split(edges), destinations.split(edges), strict=True)
     ]
-    return torch.cat(dots).view(block.num_edges, heads).clone()
+    return torch.cat(dots)
 
 
 def _flat_rows(nodes: Tensor, head: Tensor, x: Tensor) -> Tensor:
