@@ -172,7 +172,8 @@ def cost_table(plan):
     def cell(row):
         if not row:
             return ""
-        return f"{row.costs['seconds']:.0f} s, {row.costs['peak_memory_mb']:.0f} MB" + " (GPU)" * row.on_gpu
+        seconds = round(row.costs["seconds"]) or "under 1"
+        return f"{seconds} s, {row.costs['peak_memory_mb']:.0f} MB" + " (GPU)" * row.on_gpu
 
     def spent(rows):
         return [f"{each:.2f}" if (each := hours(filter(None, rows), gpu)) else "" for gpu in (False, True)]

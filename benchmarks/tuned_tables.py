@@ -72,6 +72,13 @@ class Plan:
         return Board(dataset, metric, plain, ortho, [row for row in rows if row.name in self.models])
 
     @property
+    def rebuilt(self):
+        """The datasets whose files are not their publishers' own."""
+        return [
+            board.dataset for board in self.boards if board.listed[0].entry["provenance"]["data"] == "rebuilt"
+        ]
+
+    @property
     def missing(self):
         """By model, the datasets on which it has no row yet."""
         there = {(name, board.dataset) for board in self.boards for name in board.rows}
