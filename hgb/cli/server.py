@@ -110,6 +110,7 @@ def add(name: str, db: Path) -> None:
 def revoke(name: str, db: Path) -> None:
     """End NAME's token. Their submissions stay."""
     open_database(db).revoke_token(name)
+    click.echo(f"Revoked the token of {name}. Their submissions stay; see `hgb submissions remove`.")
 
 
 @tokens.command("list")

@@ -33,6 +33,7 @@ def store_board(database: Database, hosted: Mapping[str, Hosted], board: Path | 
         if path not in passed:
             log.warning("Left out %s. %s", path, fault)
             passed.add(path)
+    passed.update(_superseded({path: each for path, each in entries.items() if path not in passed}, contests))
     baselines = []
     for path, entry in ((path, entry) for path, entry in entries.items() if path not in passed):
         packed, contest = entry["entry"]["predictions"], _contest_of(entry, contests)
@@ -47,6 +48,8 @@ def store_board(database: Database, hosted: Mapping[str, Hosted], board: Path | 
             baselines.append((Record(0, None, _without(entry, "predictions"), None), packed))
         elif contest.id in by_id:  # or else it stays as it was stored when that was last hosted
             baselines += _scored(by_id[contest.id], path, entry)
+    if board is None and (count := sum(each.contest in by_id for each in database.baselines())):
+        log.warning("Without --board, the %d baseline(s) leave the pages and the export.", count)
     database.set_baselines(by_id, baselines)
 
 
@@ -99,6 +102,19 @@ def _contest_of(entry: Entry, contests: Sequence[Contest]) -> Contest | None:
         public = entry["entry"].get("public_fingerprint")
         same = [each for each in reversed(contests) if public in each.versions]
     return min(same, key=lambda each: each.dataset != entry["dataset"], default=None)
+
+
+def _superseded(entries: Mapping[Path, Entry], contests: Sequence[Contest]) -> Iterator[Path]:
+    """A correction changes the fingerprint, so `leaderboard add --replace` leaves the earlier entry too."""
+    rivals: dict[tuple[str, str], list[tuple[bool, str, Path]]] = {}
+    for path, entry in entries.items():
+        if contest := _contest_of(entry, contests):
+            age = whole_fingerprint(entry) == contest.answers, entry["entry"]["date"], path
+            rivals.setdefault((contest.id, entry["entry"]["name"]), []).append(age)
+    for *older, (_, _, latest) in map(sorted, rivals.values()):
+        for _, _, path in older:
+            log.warning("Left out %s, since %s has its name and is newer.", path, latest)
+            yield path
 
 
 def _would_tell(entry: Entry, contests: Sequence[Contest]) -> bool:

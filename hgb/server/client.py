@@ -23,6 +23,8 @@ def submit(
     for source in sources:
         refuse_refit(source)
     files = [verified(each / RESULT if each.is_dir() else each) for each in sources]
+    if any(each.name == RESULT for each in files):  # all of a run's folder, as a shell's * gives it
+        files = [each for each in files if each.name == RESULT or each.suffix.lower() != ".json"]
     if repeated := [each for at, each in enumerate(files) if each.resolve() in map(Path.resolve, files[:at])]:
         raise HGBError(f"{repeated[0]} is given twice, and would count as two runs.")
     for path in [each for each in files if each.suffix.lower() == ".json"]:

@@ -1,7 +1,7 @@
 """A contest's terms, and the entries that it shows at some moment. Nothing here needs its dataset."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +15,7 @@ from hgb.leaderboard.entries import Entry
 from hgb.server.deadlines import spelled
 
 Scores: TypeAlias = dict[str, list[dict[str, float]]]  # for each part, those of each run
+SETTINGS = ("config", "overrides", "input_choice", "tuning")  # what a rival needs to repeat an entry
 
 
 class ClosedError(HGBError):
@@ -40,6 +41,8 @@ class Contest:
     goal: str  # the metric that is ranked by
     sign: int  # 1 if higher is better
     place: str | None = None  # its set's absolute path or imported name, to notice changes by
+    # Each type's number of nodes, in every download that it has had. The files' ids follow from them.
+    numberings: list[dict[str, int]] = field(default_factory=list)
     deadline_flag: str | None = None  # the last --deadline, so that a restart does not undo a move
     deadline: str | None = None
 
@@ -129,7 +132,8 @@ def shown_entry(contest: Contest | None, record: Record, moment: datetime) -> En
         about["contest"]["public_score"] = contest.mean(record, PUBLIC)
     runs = [run | {"test": x} for run, x in zip(record.entry["runs"], record.scores[part], strict=True)]
     provenance = {key: value for key, value in record.entry["provenance"].items() if key not in FROM_ANSWERS}
-    return record.entry | {
+    hidden = SETTINGS if part == PUBLIC and record.received else ()
+    return {key: value for key, value in record.entry.items() if key not in hidden} | {
         "dataset": contest.dataset,
         "dataset_fingerprint": contest.fingerprint,
         "metrics": summarised(runs),

@@ -47,6 +47,11 @@ class Hosted:
         self.data = blinded(whole) if blind else whole  # as entrants know it
         self.download = public_file(whole, share_ids, blind)
         self.layout = replace(whole.prediction_format, hides_ids=not share_ids)
+        self.earlier_layouts = [
+            replace(self.layout, graph=replace(whole.graph, num_nodes=each), own_ids=None)
+            for each in contest.numberings
+            if each != whole.graph.num_nodes
+        ]
         self.parts = _parts(evaluator, contest.key, contest.share)
 
     def is_current(self, stored: Sequence[Contest]) -> bool:
@@ -238,6 +243,7 @@ def _terms(
         )
     is_same = earlier and (data.fingerprint in earlier.versions or earlier.items == items_of(data))
     downloads, versions = (earlier.downloads, earlier.versions) if earlier and is_same else ([], [])
+    numberings = [each for each in earlier.numberings if each != data.graph.num_nodes] if earlier else []
     is_out = data.official_name or data.fingerprint in downloads or any(each.contest is None for each in own)
     shown = data if share == 1 and is_out else blinded(data)
     return Contest(
@@ -255,6 +261,7 @@ def _terms(
         sizes=sizes,
         goal=goal,
         sign=data.task.metric(goal).sign,
+        numberings=[*numberings * bool(is_same), dict(data.graph.num_nodes)],
         deadline_flag=earlier.deadline_flag if earlier else None,
         deadline=earlier.deadline if earlier else None,
     )

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from hgb.evaluation.parts import PRIVATE, WHOLE
+from hgb.evaluation.significance import tie
 from hgb.leaderboard.entries import digest
 from hgb.metrics import metric_of, metrics_of
 from hgb.server.contest import Record, shown_entries, shown_entry
@@ -19,6 +20,7 @@ def listed(database: Database, moment: datetime) -> list[dict[str, Any]]:
     contests, records = database.contests(), database.submissions()
     by_id, shared, rows = {each.id: each for each in contests}, _shared_runs(database, records), []
     shown = {record.id: entry for record, entry in shown_entries(contests, records, moment)}
+    finals: dict[str, list[tuple[float, dict[str, Any]]]] = {}
     for record in records:
         contest = by_id.get(record.contest or "")
         entry = shown.get(record.id) or shown_entry(contest, record, moment)
@@ -39,15 +41,21 @@ def listed(database: Database, moment: datetime) -> list[dict[str, Any]]:
                 "score_text": "undefined" if score is None else metric.format(score),
                 "removed": bool(record.removed),
                 "final": part == PRIVATE and record.id in shown and about.get("counts", True),
+                "rank": None,
                 "shared_runs": shared[record.id],
             }
         )
+        if rows[-1]["final"] and contest and score is not None:
+            finals.setdefault(contest.id, []).append((contest.sign * score, rows[-1]))
+    for own in finals.values():
+        for merit, row in own:
+            row["rank"] = 1 + sum(other > merit and not tie(other, merit) for other, _ in own)
     return rows
 
 
 def as_text(row: dict[str, Any]) -> dict[str, Any]:
     """A row's cells, by their titles."""
-    marks = [key for key in ("removed", "final") if row[key]]
+    marks = [key for key in ("removed", "final") if row[key]] + [f"rank {row['rank']}"] * bool(row["rank"])
     marks += _shared_text(row["shared_runs"], row["runs"])
     return {key: row[key] for key in ("id", "dataset", "submitter", "name")} | {
         "received (UTC)": row["received"][:19].replace("T", " "),

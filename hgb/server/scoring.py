@@ -26,6 +26,7 @@ from hgb.leaderboard.entries import (
 from hgb.server.hosting import Hosted
 from hgb.tables import parquet, sqlite, workbook
 from hgb.tables.files import UNPACKERS, File, InMemory
+from hgb.tasks.readings import same
 
 MOST_RUNS = 10
 MOST_RESULT_BYTES = 100_000
@@ -64,9 +65,10 @@ def scored(
     claimed = _claimed(results[0], runs, hosted) if results else None
     # Checked against the download's test items alone, so that no refusal depends on the answers.
     values, doubts = list[Examples](), list[str]()
-    for name, content in runs:
-        values.append(layout.read(sheet := layout.open(content, name, data.queries), data.queries))
-        doubts += [*sorted(sheet.remarks), *layout.doubts(values[-1].targets)]
+    for run in runs:
+        examples, remarks = _read(run, hosted)
+        values.append(examples)
+        doubts += [*remarks, *layout.doubts(examples.targets)]
     part = hosted.parts[contest.open_part]
     predictions = [Predicted(hosted.evaluator, each.targets, part=part) for each in values]
     for run, predicted in zip(runs, predictions, strict=True):
@@ -85,6 +87,23 @@ def refuse_other_datasets(uploads: Sequence[Upload], chosen: str, hosted: Collec
         if (match := RUN_FILE.fullmatch(name)) and find_name(match[1], hosted) not in (None, chosen):
             cause = f"is named as a run on {match[1]}. Choose that dataset, or rename it."
             raise FileFormatError(name, None, cause)
+
+
+def _read(upload: Upload, hosted: Hosted) -> tuple[Examples, list[str]]:
+    """A file's predictions, under the ids of whichever download they fit, and remarks on it."""
+    found, faults, queries = list[tuple[Examples, list[str]]](), list[HGBError](), hosted.data.queries
+    for layout in (hosted.layout, *hosted.earlier_layouts):
+        try:
+            sheet = layout.open(upload.content, upload.name, queries)
+            found.append((layout.read(sheet, queries), sorted(sheet.remarks)))
+        except HGBError as fault:
+            faults.append(fault)
+    if not found:
+        raise faults[0]
+    if not all(same(each, found[0][0]) for each, _ in found):
+        cause = "fits two downloads of this set, which number the nodes differently."
+        raise FileFormatError(upload.name, None, f"{cause} Send only the rows of the test items.")
+    return found[0]
 
 
 def _claimed(upload: Upload, runs: list[Upload], hosted: Hosted) -> Result:

@@ -45,7 +45,7 @@ class LabelFile:
         for node, row in self.rows.items():
             if not first <= node <= last:
                 cause = f"node {node} is not of the labelled type {type_id}, whose ids are {first} to {last}."
-                raise self.error(node, f"{cause} Use the ids of node.dat.")
+                raise self.error(node, f"{cause} Ids run through all types in turn, as in node.dat.")
             if row.node_type != type_id:
                 cause = f"node {node} has type {type_id}, not {row.node_type}."
                 raise self.error(node, f"{cause} The first columns are {', '.join(COLUMNS[:3])}.")

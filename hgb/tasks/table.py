@@ -190,7 +190,7 @@ def open_sheet(content: Any, file: str, layout: Layout, most: int, limit: int | 
         cause = f"is named as {kind}, and not as a table of predictions."
         raise FileFormatError(file, None, f"{cause} Give a run's prediction files, or write yours as CSV.")
     source = InMemory(file, content, limit) if isinstance(content, bytes) else content
-    with without_settings(file, "Save it as plain CSV, with the header first."):
+    with without_settings(file, "In a spreadsheet, choose CSV UTF-8, with the header first."):
         table = open_table(source, "predictions", LINES)
         if table.size > 4 * most + BLANK_ROWS:
             raise FileFormatError(file, None, f"has {table.size:,} rows, far more than there are test items.")

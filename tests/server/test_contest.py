@@ -13,6 +13,7 @@ import pytest
 
 import hgb
 from hgb.datasets.importing import import_dataset
+from hgb.leaderboard.board import table_key
 from hgb.server.database import Database
 from hgb.server.deadlines import read_deadline, spelled
 from tests.hgb_files import link_files, write_folder
@@ -263,6 +264,72 @@ def test_a_run_on_the_download_from_before_a_training_label_changed_still_submit
         assert "Its download has changed too" in caplog.text
         assert "Accepted" in server.submit(token, "run")
         assert len({each["dataset_fingerprint"] for each in server.listed().values()}) == 1
+
+
+@pytest.mark.parametrize("words", [[], ["--share-ids"]])
+def test_predictions_on_a_download_from_before_a_new_node_moved_the_ids_keep_their_scores(words):
+    def host(tutors):
+        imported(range(400), CLASSES)
+        Path("t.csv").write_text("id\n" + "".join(f"t{n}\n" for n in range(tutors)))
+        Path("set.yaml").write_text(DESCRIPTION.replace("nodes:", "nodes:\n  tutor: {table: t.csv, id: id}"))
+        import_dataset("set.yaml", "mine", overwrite=True)
+        return running("--dataset=mine", *words)
+
+    def table(first):
+        return {"a.csv": "id,class\n" + "".join(f"{first + n},c{y}\n" for n, y in enumerate(guesses(1)))}
+
+    def scores(server, first):
+        sent = server.post(server.token(), table(first), dataset="mine").json()["result"]
+        return [score(sent), score(json.loads(server.submit(server.token(), "run", "--json"))["result"])]
+
+    with host(5) as server:
+        Path("mine.npz").write_bytes(server.get("api/v1/datasets/mine.npz").content)
+        hgb.run("random", "mine.npz", seeds=1, out="run")
+        before = scores(server, 105)
+    assert before[0] > 0.45 > before[1]
+    with host(6), host(8) as server:
+        assert scores(server, 105) == scores(server, 106) == scores(server, 108) == before
+        assert server.post(server.token(), table(107), dataset="mine").status_code == 400
+
+
+def test_a_teams_settings_are_shown_only_after_the_close():
+    with running("--dataset=./exam") as server:
+        Path("exam.npz").write_bytes(server.get("api/v1/datasets/exam.npz").content)
+        hgb.run("mlp", "exam.npz", seeds=1, settings={"epochs": 1, "hidden": 37}, out="run")
+        answer = json.loads(server.submit(server.token(), *Path("run").glob("[!.]*"), "--json"))
+        routes = table_key(answer["result"]) + ".html", "api/v1/submissions"
+        for is_closed in (False, True):
+            assert [
+                "hidden" + end in server.get(at).text for at, end in zip(routes, ["=37", '":37'], strict=True)
+            ] == [is_closed] * 2
+            cli("leaderboard", "export", "--board=final")
+            cli("leaderboard", "verify", "--board=final", "--dataset=./exam")
+            cli("contest", "close")
+
+
+def test_the_list_ranks_the_final_entries():
+    with running("--dataset=./exam") as server:
+        for team, right in [("a", 0.3), ("b", 0.9), ("c", 0.9), ("d", 0.6)]:
+            server.enter(token := server.token(team), guesses(1, right))
+        server.enter(token, guesses(2, 0))
+    assert {row["rank"] for row in listed()} == {None}
+    cli("contest", "close")
+    assert [row["rank"] for row in listed()] == [4, 1, 1, 3, None]
+    assert "final, rank 4" in cli("submissions", "list").splitlines()[2]
+
+
+def test_a_baseline_that_is_added_again_after_a_correction_stands_once(caplog):
+    add_baseline("base", guesses(9, 0))
+    entered("--board=leaderboard")
+    write_folder(Path("exam"), exam_files(corrected(0)))
+    add_baseline("base", CLASSES[100:])
+    start("--dataset=./exam", "--board=leaderboard")
+    cli("leaderboard", "export", "--board=final")
+    (file,) = Path("final").rglob("base*.json")
+    assert score(json.loads(file.read_text())) == 1
+    assert "has its name and is newer" in caplog.text
+    start("--dataset=./exam")
+    assert "Without --board, the 1 baseline(s) leave" in caplog.text
 
 
 def test_a_server_that_has_the_old_labels_stores_nothing():
