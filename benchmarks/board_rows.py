@@ -1,5 +1,6 @@
 """The board's own runs, as the pages that are generated from them need them. This reads no dataset."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -94,7 +95,8 @@ def sides(pairs):
 
 
 def machines(rows):
-    return sorted({row.entry["entry"]["notes"] for row in rows})
+    """The first sentence of an entry's notes names its machine."""
+    return sorted({re.split(r"(?<=\.) ", row.entry["entry"]["notes"])[0] for row in rows})
 
 
 def listed(names):

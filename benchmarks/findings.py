@@ -5,9 +5,9 @@ from statistics import fmean
 from board_rows import PRESET, listed, machines, markdown, render, rows_of, sides
 from tuned_tables import PLANS, hours
 
-from hgb.core.result import ORTHO
+from hgb.core.result import BALANCE, ORTHO
 from hgb.core.written_settings import assignment
-from hgb.evaluation.significance import difference
+from hgb.evaluation.significance import LEVEL, difference
 from hgb.leaderboard.marks import Contender, lead_of
 from hgb.leaderboard.published import quotes
 
@@ -57,6 +57,9 @@ def lead_table(boards):
         gap, verdicts = difference(best.sample(board.metric), other.sample(board.metric)), board.verdicts
         low, high = (signed(board.metric, end) for end in gap.interval())
         level = [name for name, each in verdicts.items() if name != first and (each.level or each.best)]
+        lower = [
+            n for n, each in verdicts.items() if (each.p_value or 0) >= LEVEL and n not in (first, *level)
+        ]
         lead = f"{signed(board.metric, gap.value)} ({low} to {high})"
         lines.append(
             [
@@ -71,9 +74,11 @@ def lead_table(boards):
                     ]
                 ).finding,
                 listed(level),
+                listed(lower),
             ]
         )
-    return markdown(lines, ["dataset", "best", "second", "difference", "the lead", "level with the best"])
+    headers = ["dataset", "best", "second", "difference", "the lead", "level with the best"]
+    return markdown(lines, [*headers, "lower, but not shown to be worse"])
 
 
 def against_simple(boards):
@@ -104,6 +109,19 @@ def winners(boards):
     return found
 
 
+def largest_unclear(boards):
+    """The widest gap to a simple baseline that the test could not tell from none, as its dataset and size."""
+    by_name = {board.dataset: board for board in boards if board.metric.percent}
+    gaps = (
+        (abs(board.rows[name].mean(board.metric) - board.rows[base].mean(board.metric)), dataset)
+        for dataset, base, _, level, _ in against_simple(by_name.values())
+        for board in [by_name[dataset]]
+        for name in level
+    )
+    gap, dataset = max(gaps)
+    return dataset, by_name[dataset].metric.format(gap)
+
+
 def gains(boards, pair_of):
     """By model and dataset, the gain and its side. `pair_of` gives a row's (changed, base), or None."""
     pairs = {
@@ -124,6 +142,26 @@ def tuning_gains(boards):
     return gains(boards, pair_of)
 
 
+def by_thresholds_alone(boards):
+    """By dataset, the gains of a point or more that come from nothing but the thresholds."""
+    found = {}
+    for board in boards:
+        presets = rows_of(board.dataset, PRESET)
+        for row in (each for each in board.listed if each.name in presets):
+            own, preset = row.entry["config"], presets[row.name].entry["config"]
+            gap = row.mean(board.metric) - presets[row.name].mean(board.metric) if BALANCE in own else 0
+            if gap >= 0.01 and [key for key in preset if own.get(key) != preset[key]] == [BALANCE]:
+                found.setdefault(board.dataset, {})[row.name] = signed(board.metric, gap)
+    return found
+
+
+def searches(boards):
+    """How many there were, how many kept their first trial, and how many ended at an end of a range."""
+    found = [row.entry for board in boards for row in board.listed if "tuning" in row.entry]
+    kept = sum(each["overrides"].keys() <= {"features", BALANCE, "loss"} for each in found)
+    return len(found), kept, sum(bool(each["tuning"].get("at_edge")) for each in found)
+
+
 def ortho_gains(boards):
     def pair_of(board, row):
         changed = board.with_ortho.get(row.name + ORTHO)
@@ -141,7 +179,11 @@ def gain_table(found):
     models, datasets = (dict.fromkeys(key[at] for key in found) for at in (0, 1))
     shown = {key: signed(metric, gap) + " *" * bool(side) for key, (metric, gap, side) in found.items()}
     lines = [[f"`{name}`", *(shown.get((name, each), "") for each in datasets)] for name in sorted(models)]
-    return markdown(lines, ["model", *datasets])
+    means = []
+    for dataset in datasets:
+        metrics, gaps, _ = zip(*(each for key, each in found.items() if key[1] == dataset), strict=True)
+        means.append(signed(metrics[0], fmean(gaps)))
+    return markdown([*lines, ["mean", *means]], ["model", *datasets])
 
 
 def gain_summary(found):
@@ -156,7 +198,7 @@ def gain_summary(found):
 
 def choice_table(boards):
     def choice(row):
-        changed = {key: value for key, value in row.entry["overrides"].items() if key != "balance"}
+        changed = {key: value for key, value in row.entry["overrides"].items() if key != BALANCE}
         return f"`{' '.join(assignment(*each) for each in changed.items())}`" if changed else "none"
 
     lines = [
@@ -203,7 +245,7 @@ def published_table(plan):
             for row in ours
         )
         lines.append([board.dataset, f"{metric.format(figure)}, {best.title}", *shown])
-    return markdown(lines, ["dataset", "best published", "our best on validation", "our highest test score"])
+    return markdown(lines, ["dataset", "best published", "our best on validation", "our highest tuned score"])
 
 
 def page():

@@ -113,6 +113,10 @@ def _choice(result: Result, run: dict[str, Any]) -> str:
     choice = f"the average of {', '.join(others)} and {last}" if others else last
     lines = [f"Seed {run['seed']} chose {choice}, from these validation scores:"]
     lines.append(tabulate(rows, ["model", *(each.name for each in metrics)], disable_numparse=True))
+    if "without_graph" in portfolio:  # it is for nodes
+        lines.append("The choice goes by the loss, and leaves a simpler model only for a clearly better one.")
+    if not others and [last, *rows[-1][1:]] not in rows:
+        lines.append(f"The row `chosen` is {last} with its thresholds chosen again.")
     lines += [f"{name} was left out. {cause}" for name, cause in portfolio["left_out"].items()]
     if alone := portfolio.get("without_graph"):
         first = metrics[0]

@@ -189,12 +189,15 @@ def _paper_notes(table: Table) -> Iterator[str]:
     yield "The best mean is bold, and the second underlined."
     if any(score["level"] for score in scores):
         yield f"† {LEVEL_MEANS} The test is corrected for the number of rows."
+    if any(each["level"] is False and (each["p_value"] or 0) >= table["level"] for each in scores):
+        yield "Not every row without † is shown to be worse. The detailed table has each p."
     yield from caveats(table, partial(_name, table))
     inputs: dict[str, list[str]] = {}
     for section in table["datasets"]:
         if text := _inputs(table, section):
             inputs.setdefault(text, []).append(section["title"])
-    yield from (f"Inputs on {' and '.join(sets)}: {text}." for text, sets in inputs.items())
+    apart = ", floors apart" * any(row["floor"] for _, row in all_rows(table))
+    yield from (f"Inputs on {' and '.join(sets)}{apart}: {text}." for text, sets in inputs.items())
 
 
 def _inputs(table: Table, section: Section) -> str:

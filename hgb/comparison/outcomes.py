@@ -70,7 +70,8 @@ def stored_outcomes(
     """The stored runs of these names, cut down to the seeds and their splits.
 
     A model's name stands for its tuned row, or with `presets` for its preset's, and `all` for that of each
-    model that is not `taken`. Where there is no such row, the nearest serves. Scores play no part in that.
+    model that is not `taken`. Where there is no such row, the nearest serves, but `all` brings no untuned
+    model to a table with `trials` if it has tuned ones. Scores play no part in that.
     """
     # A mean over other test sets is no rival, and one seed cannot be tested against.
     needed = min(seeds, 2) if data.split is None else seeds
@@ -85,6 +86,7 @@ def stored_outcomes(
 
     offered.sort(key=distance)
     here, chosen = set(map(canonical, taken)), dict[str, Result]()
+    needs_tuned, untuned = trials and any(map(is_tuned, offered)), list[str]()
     for name in names:
         nearest: dict[str, Result] = {}
         for each in offered:
@@ -94,8 +96,18 @@ def stored_outcomes(
                 nearest.setdefault(each["model"], each)
         for model, each in sorted(nearest.items()):
             shown = _plain_name(each) if name == ALL else name
-            if name != ALL or not here & {canonical(model), canonical(shown)}:
+            if name == ALL and here & {canonical(model), canonical(shown)}:
+                continue
+            if name == ALL and needs_tuned and not (is_tuned(each) or each.get("floor")):
+                untuned.append(shown)
+            else:
                 chosen.setdefault(shown, each)
+    if untuned := [name for name in untuned if name not in chosen]:
+        log.warning(
+            "Left out on %s, for lack of a tuned row: %s. Name them in --stored to add their presets' rows.",
+            data.name,
+            ", ".join(untuned),
+        )
     if lacking := [name for name, each in chosen.items() if len(each["runs"]) < needed]:
         log.warning(
             "Left out on %s, with too few stored runs for these seeds: %s", data.name, ", ".join(lacking)

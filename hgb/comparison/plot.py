@@ -3,7 +3,7 @@
 import io
 import textwrap
 from collections.abc import Callable
-from math import ceil
+from math import ceil, inf, nan
 from typing import Any, NamedTuple
 
 from matplotlib import colormaps
@@ -18,6 +18,7 @@ from hgb.comparison.table import Section, Table, TableRow, all_rows, finished_ro
 from hgb.comparison.tex_text import maths_of, with_maths
 from hgb.core.escaping import printable
 from hgb.core.metric import Metric
+from hgb.leaderboard.charts import FEW_ROWS, are_timed_on_gpu, last_contender
 from hgb.metrics import metrics_of
 
 COSTS = {"seconds": "seconds per seed", "peak_memory_mb": "peak memory, MB"}
@@ -42,17 +43,22 @@ def plot_cost(table: Table) -> bytes:
         metric, panels = metrics_of(section)[0], part.subplots(1, len(COSTS), sharey=True)
         part.suptitle(text(section_title(section, True)), fontweight="bold")
         rows, handles, names = finished_rows(section), [], []
-        on_gpu = 2 * sum(row["on_gpu"] for row in rows) > len(rows)  # an axis has one kind of hardware
+        on_gpu = are_timed_on_gpu([row["on_gpu"] for row in rows])
+        merits = [metric.sign * row["metrics"][metric.name]["mean"] for row in rows if not row["floor"]]
+        # Many models would collapse into one strip on an axis that reaches down to the floors.
+        least = last_contender(merits) if len(merits) > FEW_ROWS else -inf
         for row in rows:
             look = _look(row["position"], row)  # so that a model looks the same in every panel
             mean, ends = row["metrics"][metric.name]["mean"], row["metrics"][metric.name]["interval"]
             error = ends and [[metric.scale * abs(end - mean)] for end in ends]
-            is_apart = row["on_gpu"] != on_gpu
+            apart = f": not timed on a {HARDWARE[on_gpu]}" * (row["on_gpu"] != on_gpu)
+            apart = f": {metric.format(mean)}, off the axis" if metric.sign * mean < least else apart
             for axes, cost in zip(panels, COSTS, strict=True):
-                x = float("nan") if row[cost] is None or is_apart else max(row[cost], SHORTEST_SECONDS)
-                drawn = axes.errorbar(x, metric.scale * mean, error, linestyle="none", **look)
+                is_drawn = row[cost] is not None and not apart
+                x, y = (max(row[cost], SHORTEST_SECONDS), metric.scale * mean) if is_drawn else (nan, nan)
+                drawn = axes.errorbar(x, y, error, linestyle="none", **look)
             handles.append(drawn)
-            names.append(row_title(row, letters, True) + f": not timed on a {HARDWARE[on_gpu]}" * is_apart)
+            names.append(row_title(row, letters, True) + apart)
         for axes, label in zip(panels, COSTS.values(), strict=True):
             axes.set_xlabel(f"{label} ({HARDWARE[on_gpu]})")
             axes.grid(alpha=0.3)

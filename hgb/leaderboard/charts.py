@@ -10,6 +10,7 @@ from hgb.leaderboard.groups import Group, Placed
 
 CHART_ROWS, MOST_TICKS = 25, 6
 FAR = 3  # interquartile ranges below the lower quartile, which is Tukey's "far out"
+FEW_ROWS = 4  # so few have no quartiles to speak of
 WIDEST = 3  # times the median interval; two seeds can give one that would squeeze all the others
 LEAST_SECONDS = 0.01
 FONT, LONGEST_LABEL, DOT = 12, 24, 5  # FONT is site.css's, in the plot's own units
@@ -54,7 +55,7 @@ class Chart:
         on_axis = {at: each for at, each in self.rows.items() if self.spans(self.mean(each))}
         self.off_axis = len(self.rows) - len(on_axis)
         timed = {at: each for at, each in on_axis.items() if each.row.costs["seconds"] is not None}
-        self.on_gpu = 2 * sum(each.row.on_gpu for each in timed.values()) > len(timed)
+        self.on_gpu = are_timed_on_gpu([each.row.on_gpu for each in timed.values()])
         self.timed = {at: each for at, each in timed.items() if each.row.on_gpu == self.on_gpu}
 
     def mean(self, placed: Placed) -> float:
@@ -93,11 +94,21 @@ class Chart:
         """All down to the worst model that is not far behind the others. A floor counts if it is above."""
         rows, sign = list(self.rows.values()), self.metric.sign
         merits = [sign * self.mean(each) for each in rows if not each.row.floor]
-        merits = merits or [sign * self.mean(each) for each in rows]
-        if len(merits) > 4:
-            low, _, high = quantiles(merits, method="inclusive")
-            merits = [each for each in merits if each >= low - FAR * (high - low) or low == high]
-        return [each for each in rows if sign * self.mean(each) >= min(merits) or each.mark]
+        least = last_contender(merits or [sign * self.mean(each) for each in rows])
+        return [each for each in rows if sign * self.mean(each) >= least or each.mark]
+
+
+def last_contender(merits: Sequence[float]) -> float:
+    """The lowest of these scores, of which more is better, that is not far behind the others."""
+    if len(merits) <= FEW_ROWS:
+        return min(merits)
+    low, _, high = quantiles(merits, method="inclusive")
+    return min(each for each in merits if each >= low - FAR * (high - low) or low == high)
+
+
+def are_timed_on_gpu(on_gpu: Sequence[bool]) -> bool:
+    """An axis of costs has one kind of hardware, which is the commoner."""
+    return 2 * sum(on_gpu) > len(on_gpu)
 
 
 def ticks_over(low: float, high: float) -> list[float]:

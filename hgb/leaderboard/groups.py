@@ -60,7 +60,7 @@ class Placed(NamedTuple):
         if self.mark or (self.verdict.p_value or 0) < LEVEL:
             return ""
         if self.verdict.has_seeds:
-            return "below a worse row"
+            return "a higher row is shown worse"
         return "too few seeds" if self.row.seeds < FEWEST_RUNS else "best has few seeds"
 
     @property
@@ -235,7 +235,9 @@ def groups_of(
         (
             f"{SEARCHED}-variants",
             "Tuned variants",
-            "Variants of the tuned models, each beside its gain over the plain model.",
+            "Variants of the tuned models, each beside its gain over the plain model."
+            + " Those that took its settings had no search of their own, and show its trials."
+            * any(row.entry.get("tuning", {}).get("stored") for row in among(True, True)),
             among(True, True),
         ),
         (

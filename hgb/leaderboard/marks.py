@@ -44,7 +44,9 @@ def lead_of(rows: Sequence[Contender]) -> Lead:
     if not others:
         return Lead(NOT_JUDGED, "there is no other row")
     if tied := sum(each.best for each in others):
-        return Lead(NOT_SHOWN, f"{_rows(tied, 'has', 'have')} the same mean")
+        more = sum(bool(each.level) and not each.best for each in others)
+        also = f", and {_rows(more)} level with it" * bool(more)
+        return Lead(NOT_SHOWN, f"{_rows(tied, 'has', 'have')} the same mean{also}")
     if best.why_untested:
         return Lead(NOT_JUDGED, best.why_untested)
     p = max((each.p_value for each in others if each.p_value is not None), default=None)

@@ -164,6 +164,27 @@ def test_the_plot_takes_any_name_and_missing_costs(table):
     assert set(pictures.values()) == {None}
 
 
+def test_many_models_get_an_axis_without_the_rows_far_behind(figures):
+    models = [row(f"m{at}", 0.9 + at / 200, 0.901 + at / 200) for at in range(6)]
+    floors = [row("guess", 0.2, 0.21, floor=True), row("linear", 0.91, 0.911, floor=True)]
+    for rows in ([*models, *floors], [*models[:2], *floors]):
+        plot.plot_cost(table_of(rows))
+    assert [each.axes[0].get_ylim()[0] > 80 for each in figures] == [True, False]
+    names = [each.get_text() for each in figures[0].axes[1].get_legend().texts]
+    assert [name for name in names if "off the axis" in name] == [" guess (floor): 20.50, off the axis"]
+
+
+def test_the_papers_notes_claim_no_more_than_they_know():
+    best, far, wild = (
+        row("best", 0.9, 0.901, 0.902),
+        row("far", 0.6, 0.601, 0.602),
+        row("wild", 0.1, 0.9, 0.5),
+    )
+    floor = row("floor", 0.3, 0.301, 0.302, floor=True)
+    plain, full = (formats.FILES["table.tex"](table_of(x)) for x in ([best, far], [best, far, wild, floor]))
+    assert all(each in full and each not in plain for each in ("Not every row without", "floors apart"))
+
+
 def test_sweeps_and_label_rates_are_plotted_and_chosen_on_validation(figures):
     def swept(layers, test, valid):
         return row(f"gcn layers={layers}", test, valid=valid, sweep={"of": "gcn", "at": {"layers": layers}})

@@ -66,6 +66,7 @@ def shipped(monkeypatch):
         good | net | {"name": "one seed", "model": "few", "runs": good["runs"][:1]},
     ]
     monkeypatch.setattr("hgb.leaderboard.stored.stored_results", lambda: stored)
+    return stored
 
 
 def test_a_run_its_loose_files_its_entry_and_its_stored_row_score_alike(shipped):
@@ -154,6 +155,11 @@ def test_all_is_one_row_of_each_model_chosen_by_protocol(shipped):
 
     assert chosen("all", presets=True) == ["label_propagation", "net", "random"]
     assert chosen("all", floors=False) == chosen("all", floors=False, trials=4) == ["net tuned"]
+    shipped.append(shipped[-3] | {"name": "plain", "model": "plain"})
+    assert chosen("all", floors=False) == ["net tuned", "plain"]
+    assert chosen("all", trials=4) == ["label_propagation", "net tuned", "random"]
+    assert chosen("all", "plain", floors=False, trials=4) == ["net tuned", "plain"]
+    shipped.pop()
     assert (chosen("net"), chosen("net", presets=True)) == (["net tuned"], ["net"])
     assert chosen("a-net-tuned", "net+ortho", presets=True) == ["a-net-tuned tuned", "net+ortho"]
     assert chosen("random", "all", "a-net-wide", floors=False, taken=["Net"]) == ["random", "a-net-wide"]

@@ -52,6 +52,11 @@ def board_of(scores):
             ["False", ""],
         ),
         ([BEST, BEST], "is not shown to be real: 1 other row has the same mean", ["False"]),
+        (
+            [BEST, BEST, NEAR],
+            "is not shown to be real: 1 other row has the same mean, and 1",
+            ["False", "True"],
+        ),
         ([BEST, NEAR, FAR], "is not shown to be real: 1 other row is level with it", ["True", "False"]),
         ([BEST, FAR, WILD], f"is not shown to be real: {NOT_WORSE}", ["False", "False"]),
         (
@@ -94,7 +99,7 @@ def test_a_comparison_judges_each_metric_on_its_own():
 @pytest.mark.parametrize(
     ("scores", "why"),
     [
-        ([BEST, FAR, WILD], "below a worse row"),
+        ([BEST, FAR, WILD], "a higher row is shown worse"),
         ([BEST, TWO], "too few seeds"),
         ([[0.89, 0.93], NEAR], "best has few seeds"),
     ],

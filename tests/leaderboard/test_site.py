@@ -120,7 +120,7 @@ def test_the_front_page_has_mean_ranks_and_says_which_leads_are_real(page, visit
     visit("index.html")
     assert shown(page, ".mean-ranks tbody tr") == [
         "GCN 1.50 level 95.00 (2) best 68.00 (1)",
-        "SeHGNN 2.00 best 95.10 (1) 60.00 (3)",
+        "SeHGNN labels as input 2.00 best 95.10 (1) 60.00 (3)",
         "GAT 2.50 92.00 (3) 64.00 (2)",
     ]
     (notes,) = shown(page, ".mean-ranks .facts")
