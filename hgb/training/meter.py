@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from math import inf
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,7 @@ from hgb.training.memory import peak_memory_mb, release_free_memory
 LIBRARIES_MB = 300  # about what a fresh worker holds before it gets its data
 SAMPLE_SECONDS = 0.02
 RUNNING: ContextVar["Meter | None"] = ContextVar("meter", default=None)
+_LATEST = threading.local()
 
 
 def clock() -> float:
@@ -24,7 +26,9 @@ def clock() -> float:
     waited = 0
     with suppress(OSError):  # only Linux tells
         waited = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1])
-    return time.perf_counter() - waited / 1e9
+    # A wait between the two readings counts at first and not later, which would turn the clock back.
+    _LATEST.seconds = max(time.perf_counter() - waited / 1e9, getattr(_LATEST, "seconds", -inf))
+    return _LATEST.seconds
 
 
 class Compiling(Listener):
@@ -62,7 +66,7 @@ class Meter:
     @property
     def seconds(self) -> float:
         """Without compiling, or whichever model came first after an install would pay for all kernels."""
-        return clock() - self._started - self._compiling.seconds
+        return max(clock() - self._started - self._compiling.seconds, 0.0)
 
     @property
     def peak_mb(self) -> float:
