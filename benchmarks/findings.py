@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from board_rows import PRESET, listed, machines, markdown, render, rows_of, sides
+from board_rows import PRESET, TUNED, listed, machines, markdown, render, rows_of, sides
 from tuned_tables import PLANS, hours
 
 from hgb.core.result import BALANCE, ORTHO
@@ -142,16 +142,14 @@ def tuning_gains(boards):
     return gains(boards, pair_of)
 
 
-def by_thresholds_alone(boards):
-    """By dataset, the gains of a point or more that come from nothing but the thresholds."""
+def by_thresholds_alone(tuned):
+    """By dataset, those of `tuning_gains` of a point or more that come from nothing but the thresholds."""
     found = {}
-    for board in boards:
-        presets = rows_of(board.dataset, PRESET)
-        for row in (each for each in board.listed if each.name in presets):
-            own, preset = row.entry["config"], presets[row.name].entry["config"]
-            gap = row.mean(board.metric) - presets[row.name].mean(board.metric) if BALANCE in own else 0
-            if gap >= 0.01 and [key for key in preset if own.get(key) != preset[key]] == [BALANCE]:
-                found.setdefault(board.dataset, {})[row.name] = signed(board.metric, gap)
+    for (name, dataset), (metric, gap, _) in tuned.items():
+        if gap >= 0.01:
+            own, preset = (rows_of(dataset, kind)[name].entry["config"] for kind in (TUNED, PRESET))
+            if [key for key in preset if own.get(key) != preset[key]] == [BALANCE]:
+                found.setdefault(dataset, {})[name] = signed(metric, gap)
     return found
 
 

@@ -243,7 +243,8 @@ def _terms(
         )
     is_same = earlier and (data.fingerprint in earlier.versions or earlier.items == items_of(data))
     downloads, versions = (earlier.downloads, earlier.versions) if earlier and is_same else ([], [])
-    numberings = [each for each in earlier.numberings if each != data.graph.num_nodes] if earlier else []
+    counts = dict(data.graph.num_nodes)
+    other_counts = [each for each in earlier.numberings if each != counts] if earlier and is_same else []
     is_out = data.official_name or data.fingerprint in downloads or any(each.contest is None for each in own)
     shown = data if share == 1 and is_out else blinded(data)
     return Contest(
@@ -261,7 +262,7 @@ def _terms(
         sizes=sizes,
         goal=goal,
         sign=data.task.metric(goal).sign,
-        numberings=[*numberings * bool(is_same), dict(data.graph.num_nodes)],
+        numberings=[*other_counts, counts],
         deadline_flag=earlier.deadline_flag if earlier else None,
         deadline=earlier.deadline if earlier else None,
     )
