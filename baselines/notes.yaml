@@ -33,3 +33,7 @@ LastFM:
   magnn: >-
     Our MAGNN [caps the instances of each node and takes far larger steps](models.md#magnn), where HGB's cap
     shrinks within a batch. It is not known which of the two explains the gap.
+  slotgat: >-
+    Our training [ends when the patience does](models.md#slotgat), here after 18 to 52 epochs and with the
+    validation loss still falling, where the authors' code goes on to epoch 1,000. The seeds that trained
+    longest score best. The published figure is also for other test negatives, and another fusion of the slots.
