@@ -7,7 +7,7 @@ from tuned_tables import PLANS, hours
 
 from hgb.core.result import BALANCE, ORTHO
 from hgb.core.written_settings import assignment
-from hgb.evaluation.significance import LEVEL, difference
+from hgb.evaluation.significance import difference
 from hgb.leaderboard.marks import Contender, lead_of
 from hgb.leaderboard.published import quotes
 
@@ -57,9 +57,7 @@ def lead_table(boards):
         gap, verdicts = difference(best.sample(board.metric), other.sample(board.metric)), board.verdicts
         low, high = (signed(board.metric, end) for end in gap.interval())
         level = [name for name, each in verdicts.items() if name != first and (each.level or each.best)]
-        lower = [
-            n for n, each in verdicts.items() if (each.p_value or 0) >= LEVEL and n not in (first, *level)
-        ]
+        lower = [name for name, each in verdicts.items() if each.is_unsettled]
         lead = f"{signed(board.metric, gap.value)} ({low} to {high})"
         lines.append(
             [

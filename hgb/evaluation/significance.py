@@ -111,6 +111,11 @@ class Verdict(NamedTuple):
         is_worse = self.p_value is not None and self.p_value < LEVEL
         return self.level if self.has_seeds or is_worse else None
 
+    @property
+    def is_unsettled(self) -> bool:
+        """Tested, and neither shown to be worse nor level."""
+        return not self.level and self.p_value is not None and self.p_value >= LEVEL
+
 
 def mean_of(sample: Sample) -> Estimate | None:
     return sample.moments and _sum(sample.moments)
@@ -164,6 +169,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values)
     scaled = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
     return np.minimum(scaled, 1)[np.argsort(order)].tolist()
+
+
+def shared_ranks(merits: Sequence[float]) -> list[int]:
+    """Each one's rank, from 1 for the highest. Those that `tie` share theirs."""
+    ranks, rank, last = [0] * len(merits), 0, None
+    for place, at in enumerate(sorted(range(len(merits)), key=lambda at: -merits[at]), 1):
+        if last is None or not tie(merits[at], last):
+            rank, last = place, merits[at]
+        ranks[at] = rank
+    return ranks
 
 
 def mean_ranks(merits: Array) -> tuple[list[float], float]:

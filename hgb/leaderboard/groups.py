@@ -17,7 +17,7 @@ from hgb.evaluation.significance import (
     against_the_best,
     difference,
     mean_of,
-    tie,
+    shared_ranks,
 )
 from hgb.leaderboard.marks import Contender, Lead, lead_of
 from hgb.leaderboard.rows import TUNED, Row
@@ -57,7 +57,7 @@ class Placed(NamedTuple):
     @property
     def why_not_level(self) -> str:
         """For a row whose p alone would make it level."""
-        if self.mark or (self.verdict.p_value or 0) < LEVEL:
+        if not self.verdict.is_unsettled:
             return ""
         if self.verdict.has_seeds:
             return "a higher row is shown worse"
@@ -179,13 +179,8 @@ class Group:
 
 def ranks_of(rows: Sequence[Row], metric: Metric) -> dict[Row, int]:
     """The best first. Equal scores share a rank, and stay in the order given."""
-    means = {row: row.test[metric.name].mean for row in rows}
-    ranks, rank, last = dict[Row, int](), 0, None
-    for at, row in enumerate(sorted(rows, key=lambda row: -metric.sign * means[row]), 1):
-        if last is None or not tie(means[row], last):
-            rank, last = at, means[row]
-        ranks[row] = rank
-    return {row: ranks[row] for row in sorted(rows, key=ranks.__getitem__)}
+    ranks = shared_ranks([metric.sign * row.test[metric.name].mean for row in rows])
+    return dict(sorted(zip(rows, ranks, strict=True), key=lambda each: each[1]))
 
 
 def groups_of(

@@ -12,6 +12,7 @@ from hgb.core.errors import HGBError
 from hgb.core.outputs import refuse_refit, verified
 from hgb.core.result import RESULT
 from hgb.leaderboard.entries import read_run
+from hgb.server.by_products import without_by_products
 
 TIMEOUTS = 10, 600  # seconds to connect, and to wait for the score
 
@@ -22,9 +23,9 @@ def submit(
     """`sources` are one run's folder, or prediction files. Returns the server's answer."""
     for source in sources:
         refuse_refit(source)
-    files = [verified(each / RESULT if each.is_dir() else each) for each in sources]
-    if any(each.name == RESULT for each in files):  # all of a run's folder, as a shell's * gives it
-        files = [each for each in files if each.name == RESULT or each.suffix.lower() != ".json"]
+    files = [each / RESULT if each.is_dir() else each for each in sources]
+    if not (files := list(map(verified, without_by_products(files)))):
+        raise HGBError(f"{sources[0]} is no prediction file. Give the --out folder of one run.")
     if repeated := [each for at, each in enumerate(files) if each.resolve() in map(Path.resolve, files[:at])]:
         raise HGBError(f"{repeated[0]} is given twice, and would count as two runs.")
     for path in [each for each in files if each.suffix.lower() == ".json"]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from hgb.evaluation.parts import PRIVATE, WHOLE
-from hgb.evaluation.significance import tie
+from hgb.evaluation.significance import shared_ranks
 from hgb.leaderboard.entries import digest
 from hgb.metrics import metric_of, metrics_of
 from hgb.server.contest import Record, shown_entries, shown_entry
@@ -48,8 +48,8 @@ def listed(database: Database, moment: datetime) -> list[dict[str, Any]]:
         if rows[-1]["final"] and contest and score is not None:
             finals.setdefault(contest.id, []).append((contest.sign * score, rows[-1]))
     for own in finals.values():
-        for merit, row in own:
-            row["rank"] = 1 + sum(other > merit and not tie(other, merit) for other, _ in own)
+        for (_, row), rank in zip(own, shared_ranks([merit for merit, _ in own]), strict=True):
+            row["rank"] = rank
     return rows
 
 

@@ -23,6 +23,7 @@ from hgb.leaderboard.entries import (
     files_of,
     make_entry,
 )
+from hgb.server.by_products import without_by_products
 from hgb.server.hosting import Hosted
 from hgb.tables import parquet, sqlite, workbook
 from hgb.tables.files import UNPACKERS, File, InMemory
@@ -32,7 +33,6 @@ MOST_RUNS = 10
 MOST_RESULT_BYTES = 100_000
 DEEPEST_RESULT = 20  # whatever is stored must later be read, listed and shown without running out of stack
 LONGEST_FILE_NAME = 200
-BY_PRODUCTS = (".safetensors", ".lists", ".yaml", ".html", ".png")  # what else hgb writes in a run's folder
 
 
 class Upload(NamedTuple):
@@ -46,7 +46,7 @@ def scored(
     """The entry, scored on the part that is shown while the contest is open, and remarks for its sender."""
     data, layout, contest = hosted.data, hosted.layout, hosted.contest
     results, runs, room = list[Upload](), list[Upload](), most_bytes
-    for upload in _without_by_products([Upload(_file_name(path), content) for path, content in uploads]):
+    for upload in without_by_products([Upload(_file_name(path), content) for path, content in uploads]):
         for each in _unzipped(upload, data.name, most_bytes) if _ends(upload, ".zip") else [upload]:
             each = _as_text(each, room)
             (results if _ends(each, ".json") else runs).append(each)
@@ -135,18 +135,6 @@ def _claimed(upload: Upload, runs: list[Upload], hosted: Hosted) -> Result:
     for run in claimed["runs"]:
         run.pop("test", None)  # refusing a wrong claim would tell the true score, without using the quota
     return claimed | {"dataset_fingerprint": data.fingerprint}
-
-
-def _without_by_products(uploads: list[Upload]) -> list[Upload]:
-    """So that all the files of a run's folder can be sent, as a zip of them can."""
-    has_result = any(each.name.lower() == RESULT for each in uploads)
-    endings = (*BY_PRODUCTS, *[".json"] * has_result)
-    return [
-        each
-        for each in uploads
-        if each.name.lower() == RESULT
-        or not (each.name.startswith(".") or each.name.lower().endswith(endings))
-    ]
 
 
 def _listed(uploads: Sequence[Upload]) -> str:

@@ -307,6 +307,17 @@ def test_a_teams_settings_are_shown_only_after_the_close():
             cli("contest", "close")
 
 
+def test_a_runs_weights_are_not_sent_with_its_files():
+    with running("--dataset=./exam", "--max-mb=1") as server:
+        Path("exam.npz").write_bytes(server.get("api/v1/datasets/exam.npz").content)
+        hgb.run("mlp", "exam.npz", seeds=1, settings={"epochs": 1, "hidden": 600, "layers": 3}, out="run")
+        (weights,) = Path("run").glob("*.safetensors")
+        assert weights.stat().st_size > 1.1e6
+        answer = server.submit(token := server.token(), *Path("run").iterdir(), "--json")
+        assert json.loads(answer)["result"]["model"] == "mlp"
+        assert "is no prediction file" in server.submit(token, weights, fails=True)
+
+
 def test_the_list_ranks_the_final_entries():
     with running("--dataset=./exam") as server:
         for team, right in [("a", 0.3), ("b", 0.9), ("c", 0.9), ("d", 0.6)]:
