@@ -10,7 +10,7 @@ from hgb.metrics import METRICS
 
 JUDGED = {"DBLP": "micro_f1", "ACM": "micro_f1", "IMDB": "micro_f1", "LastFM": "roc_auc"}
 SHOWN = dict.fromkeys(JUDGED, ("macro_f1", "micro_f1"))
-SHOWN |= {"LastFM": ("roc_auc", "mrr"), "music": ("recall@20", "ndcg@20")}
+SHOWN |= {"LastFM": ("roc_auc", "mrr", "ndcg@20"), "music": ("recall@20", "ndcg@20")}
 NOT_AT_HAND = ["Freebase", "amazon", "PubMed"]
 RECOMMENDATION_SETS = ["amazon-book", "last-fm", "yelp2018", "movie-lens"]
 MARGIN = 1.5
