@@ -25,8 +25,9 @@ LastFM:
     We score every test pair, where HGB drops the 7% with an end that no walk met. Without those pairs, the
     ROC-AUC of seed 0 rises from 63.4 to 67.8, which reaches the published figure.
   hetgnn: >-
-    The likely cause is that our steps take [126 pairs](models.md#hetgnn), and HGB's take 1,800. With
-    `--set pairs=504`, the validation ROC-AUC of seed 0 rises from 59.0 to 60.3.
+    This cell is near the margin, and another run can fall outside it. The likely cause of the gap is that our
+    steps take [126 pairs](models.md#hetgnn), and HGB's take 1,800. With `--set pairs=504`, the validation
+    ROC-AUC of seed 0 rises from 59.0 to 60.3.
   hgt: >-
     Our HGT adds the reverse relations and redraws its training negatives, and HGB's script does neither. It is
     not known which of the two explains the gap.
@@ -37,3 +38,5 @@ LastFM:
     Our training [ends when the patience does](models.md#slotgat), here after 18 to 52 epochs and with the
     validation loss still falling, where the authors' code goes on to epoch 1,000. The seeds that trained
     longest score best. The published figure is also for other test negatives, and another fusion of the slots.
+  simple_hgn: >-
+    One run of HGB's own code on the frozen pairs is quoted with a ROC-AUC of 67.5 and an MRR of 90.8.

@@ -62,7 +62,8 @@ class Row:
         return fmean(self.scores(metric, part))
 
     def text(self, metric):
-        return f"{metric.format(self.mean(metric))} ± {metric.format(pstdev(self.scores(metric)))}"
+        mean = self.mean(metric)
+        return f"{metric.format(mean)} ± {metric.format(pstdev(self.scores(metric)), mean)}"
 
     def sample(self, metric):
         return Sample.of(self.runs, metric.name, paired=False)

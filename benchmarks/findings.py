@@ -184,12 +184,12 @@ def gain_table(found):
 
 def gain_summary(found):
     better, worse = (sum(side == wanted for _, _, side in found.values()) for wanted in (1, -1))
-    points = [metric.sign * metric.scale * gap for metric, gap, _ in found.values() if metric.percent]
-    return (
-        f"Of these {len(found)} differences, the clear gains number {better} and the clear losses {worse}. "
-        f"{'Their mean' if len(points) == len(found) else 'The mean of those in percent'} "
-        f"is {fmean(points):+.2f} points."
+    metrics, gaps, _ = zip(*found.values(), strict=True)
+    counts = (
+        f"Of these {len(found)} differences, the clear gains number {better} and the clear losses {worse}."
     )
+    is_alike = len({each.name for each in metrics}) == 1
+    return counts + f" Their mean is {signed(metrics[0], fmean(gaps))} points." * is_alike
 
 
 def choice_table(boards):

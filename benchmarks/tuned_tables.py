@@ -90,7 +90,8 @@ class Plan:
     @cached_property
     def _ranks(self):
         shared = (name for name in self.boards[0].rows if all(name in each.rows for each in self.boards))
-        if len(self.boards) < max(len(self.datasets), 2) or len(names := sorted(shared)) < 2:
+        # With rows missing, the best of the rest would pass for the best.
+        if self.missing or len(self.boards) < 2 or len(names := sorted(shared)) < 2:
             return {}, None
         merits = [[b.metric.sign * b.rows[name].mean(b.metric) for name in names] for b in self.boards]
         ranks, critical = mean_ranks(np.array(merits))

@@ -77,7 +77,8 @@ def _table(result: Result) -> str:
         for each in runs
     ]
     if len(rows) > 1:
-        rows.append(["mean", *(f"{m.format(fmean(x))} ± {m.format(pstdev(x))}" for m, x in metrics.items())])
+        means = (f"{m.format(fmean(x))} ± {m.format(pstdev(x), fmean(x))}" for m, x in metrics.items())
+        rows.append(["mean", *means])
     for name, scores in result.get("floors", {}).items():
         shown = (metric.format(scores[metric.name]) if metric.name in scores else "" for metric in metrics)
         rows.append([f"floor {name}", *shown, "", "", "not beaten" * (name in unbeaten(result))])

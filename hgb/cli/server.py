@@ -149,6 +149,6 @@ def submit(as_json: bool, **options: Any) -> None:
         f"Test scores of {runs} run{'s' * (runs > 1)} on {items}, in {units(metrics.values())}:",
     ]
     for key, each in result["metrics"].items():
-        mean, std = (metrics[key].format(each[part]) for part in ("mean", "std"))
+        mean, std = (metrics[key].format(each[part], each["mean"]) for part in ("mean", "std"))
         lines.append(f"{key}: {mean}" + f" ± {std}" * (runs > 1))
     click.echo(json.dumps(answer, indent=2) if as_json else "\n".join([*lines, answer["page"]]))

@@ -90,7 +90,7 @@ def _scores(row: TableRow, metrics: list[Metric], style: Style, has_spreads: boo
         if (score := row["metrics"].get(metric.name)) is None:
             cells += ["", "", ""]
             continue
-        spread, is_alone = f" ± {metric.format(score['std'])}", len(row["seeds"]) == 1
+        spread, is_alone = f" ± {metric.format(score['std'], score['mean'])}", len(row["seeds"]) == 1
         mark = style.best if score["best"] else style.level if score["level"] else "{}"
         room = style.unseen.format(style.escape(spread)) * (is_alone and has_spreads)
         cells.append(mark.format(style.escape(metric.format(score["mean"]) + spread * (not is_alone))) + room)

@@ -156,7 +156,7 @@ def _cells(section: Section, row: TableRow, metric: Metric, letter: str) -> list
     if score["best"] or metric.sign * score["mean"] == second:
         text = rf"\textbf{{{text}}}" if score["best"] else rf"\underline{{{text}}}"
     if any(len(each["seeds"]) > 1 for each in finished_rows(section)):
-        text += deviation(metric.format(score["std"]), len(row["seeds"]) > 1)
+        text += deviation(metric.format(score["std"], score["mean"]), len(row["seeds"]) > 1)
     if marks := letter + r"$\dagger$" * bool(score["level"]):
         text += rf"\rlap{{{_raised(marks)}}}"
     if not (gap := score.get("difference")):

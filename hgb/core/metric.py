@@ -44,14 +44,16 @@ class Metric:
         unit = "percent" if self.percent else "the target's unit"
         return unit if self.higher_is_better else f"{unit} (lower is better)"
 
-    def format(self, value: float) -> str:
+    def format(self, value: float, like: float | None = None) -> str:
         """Return a score in percent with two decimals, or else with at least four significant digits.
 
         Args:
             value: A score as results store it.
+            like: Another score, whose number of decimals to take. A deviation takes its mean's.
         """
-        is_small = not self.percent and 0 < abs(value) < 10
-        return f"{self.scale * value:.{3 - floor(log10(abs(value))) if is_small else 2}f}"
+        size = abs(value if like is None else like)
+        is_small = not self.percent and 0 < size < 10
+        return f"{self.scale * value:.{3 - floor(log10(size)) if is_small else 2}f}"
 
     def signed(self, value: float) -> str:
         """Return a difference as `format` does, with its sign.

@@ -123,7 +123,7 @@ def _score(placed: Placed, metric: Metric, group: Group) -> str:
     text, mark = latex(metric.format(score.mean)), placed.mark if metric == group.metric else ""
     text = rf"\textbf{{{text}}}" if mark == "best" else text
     if score.std is not None or any(row.seeds > 1 for row in group.members):
-        text += deviation(metric.format(score.std or 0), score.std is not None)
+        text += deviation(metric.format(score.std or 0, score.mean), score.std is not None)
     return text + r"\rlap{$^\dagger$}" * (mark == "level")
 
 

@@ -28,9 +28,13 @@ GENERATOR = '<meta name="generator" content="hgb">'
 
 def _widest(rows: Iterable[Mapping[str, Figure]], metrics: Mapping[str, Metric]) -> dict[str, str]:
     """Each metric's longest deviation, as a cell shows it."""
-    spreads = sorted((each.std, name) for row in rows for name, each in row.items() if each.std is not None)
-    longest = {name: f"± {metrics[name].format(std)}" for std, name in spreads if name in metrics}
-    return dict.fromkeys(metrics, "") | longest
+    spreads = [
+        (name, f"± {metrics[name].format(each.std, each.mean)}")
+        for row in rows
+        for name, each in row.items()
+        if name in metrics and each.std is not None
+    ]
+    return dict.fromkeys(metrics, "") | dict(sorted(spreads, key=lambda each: len(each[1])))
 
 
 _TEMPLATES = Environment(

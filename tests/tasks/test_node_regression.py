@@ -199,11 +199,15 @@ def test_a_comparison_puts_the_lowest_error_first():
     rows = [row("far", 900, 911, 920, metrics=["mae"]), row("near", 200, 210, 220, metrics=["mae"])]
     table = table_of(rows, "demo-values")
     text = formats.as_text(table)
-    assert (
-        text.index("near") < text.index("far") and "210.00 ± 8.165 *" in text and "185.16 to 234.84" in text
-    )
+    assert text.index("near") < text.index("far") and "210.00 ± 8.16 *" in text and "185.16 to 234.84" in text
     assert "lower is better" in text and "percent" not in text and "too few" not in text
     assert plot_cost(table)
+
+
+def test_a_deviation_has_the_decimals_of_its_mean():
+    rows = [row("steady", 4.1, 4.1, 4.1, metrics=["mae"]), row("near", 3.84, 3.87, 3.9, metrics=["mae"])]
+    text = formats.as_text(table_of(rows, "demo-values"))
+    assert "4.100 ± 0.000 " in text and "3.870 ± 0.024 " in text
 
 
 def test_the_stored_set_and_its_entry_still_open(private_home):
