@@ -43,8 +43,7 @@ class Chart:
         self.metric = metric = group.metric
         self.rows = {at: each for at, each in enumerate(group.rows) if at < CHART_ROWS or each.row.floor}
         contenders = self._contenders()
-        widths = [each.interval[1] - each.interval[0] for each in contenders if each.interval]
-        reach, ends = WIDEST * median(widths or [0]) / 2, []
+        reach, ends = WIDEST * _usual_width(contenders) / 2, []
         for each in contenders:
             mean = self.mean(each)
             ends += [mean, *(min(max(end, mean - reach), mean + reach) for end in each.interval or ())]
@@ -91,11 +90,15 @@ class Chart:
         return Plot(width, height, frame, x_ticks, y_ticks, list(_labelled(dots, (left, 0, width, bottom))))
 
     def _contenders(self) -> list[Placed]:
-        """All down to the worst model that is not far behind the others. A floor counts if it is above."""
+        """All down to the worst model that is not far behind the others, and those close behind that."""
         rows, sign = list(self.rows.values()), self.metric.sign
-        merits = [sign * self.mean(each) for each in rows if not each.row.floor]
-        least = last_contender(merits or [sign * self.mean(each) for each in rows])
+        models = [each for each in rows if not each.row.floor] or rows
+        least = last_contender([sign * self.mean(each) for each in models]) - _usual_width(models)
         return [each for each in rows if sign * self.mean(each) >= least or each.mark]
+
+
+def _usual_width(rows: Sequence[Placed]) -> float:
+    return median([each.interval[1] - each.interval[0] for each in rows if each.interval] or [0])
 
 
 def last_contender(merits: Sequence[float]) -> float:

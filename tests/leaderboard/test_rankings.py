@@ -249,6 +249,13 @@ def test_neither_a_broken_entry_nor_a_far_figure_nor_a_wide_interval_stretches_t
     assert 88 <= chart.ticks[0] < chart.ticks[-1] <= 96 and chart.off_axis == 1
 
 
+def test_a_floor_close_behind_the_only_model_is_on_the_axis():
+    floors = [entry(name, *around(mean), floor=True) for name, mean in [("linear", 0.922), ("random", 0.25)]]
+    chart = Chart(tables_of([entry("gcn", *around(0.93)), *floors], shifts)[0].groups[0])
+    assert [bool(each.mark) for each in chart.rows.values()] == [True, False, False]
+    assert chart.spans(0.922) and chart.off_axis == 1
+
+
 SIZES = st.one_of(st.sampled_from([0, 1, 1e-300, 9e17]), st.floats(0, 1e17))
 
 
