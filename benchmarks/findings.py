@@ -1,6 +1,6 @@
 """The findings page. Every number comes from the board or the quoted tables."""
 
-from statistics import fmean
+from statistics import fmean, median
 
 from board_rows import PRESET, TUNED, listed, machines, markdown, render, rows_of, sides
 from tuned_tables import PLANS, hours
@@ -156,6 +156,17 @@ def searches(boards):
     found = [row.entry for board in boards for row in board.listed if "tuning" in row.entry]
     kept = sum(each["overrides"].keys() <= {"features", BALANCE, "loss"} for each in found)
     return len(found), kept, sum(bool(each["tuning"].get("at_edge")) for each in found)
+
+
+def cut_short(boards):
+    """The rows in which most seeds were at their best in the last fifth of the epochs that they may take."""
+    return [
+        f"`{row.name}` on {board.dataset} ({limit})"
+        for board in boards
+        for row in board.listed
+        if (limit := row.entry["config"].get("epochs"))
+        and median(run["best_epoch"] for run in row.entry["runs"]) > 0.8 * limit
+    ]
 
 
 def ortho_gains(boards):
