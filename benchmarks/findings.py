@@ -79,6 +79,16 @@ def lead_table(boards):
     return markdown(lines, [*headers, "lower, but not shown to be worse"])
 
 
+def always_chosen(boards):
+    """For each set on which `auto` took the same single model with every seed, that model and the set."""
+    found = []
+    for board in (each for each in boards if "auto" in each.rows):
+        chosen = {name for run in board.rows["auto"].entry["runs"] for name in run["portfolio"]["chosen"]}
+        if len(chosen) == 1:
+            found.append(f"{listed(chosen)} on {board.dataset}")
+    return found
+
+
 def against_simple(boards):
     """Each simple baseline on each set, with the graph networks that are ahead of it, level, and behind."""
     for board in boards:
